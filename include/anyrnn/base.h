@@ -1,0 +1,122 @@
+/* base.h: errors, element types, devices and tapes, which both levels of the API share.
+ *
+ * Conventions of the whole API:
+ * - Arrays are dense and row-major, and need only the alignment of their element type.
+ * - A struct that starts with `size` can grow: set `.size = sizeof the_struct` and leave what you
+ *   don't use at zero, which always means the default.
+ * - A call that can fail returns a status, and fills `error` unless that is NULL.
+ * - Objects keep alive what they use, so they can be destroyed in any order. Destroying NULL does
+ *   nothing.
+ */
+#ifndef ANYRNN_BASE_H
+#define ANYRNN_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32) && defined(ANYRNN_BUILDING_SHARED)
+#define ANYRNN_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
+#define ANYRNN_API __attribute__((visibility("default")))
+#else
+#define ANYRNN_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, such as "0.1.0". */
+ANYRNN_API const char *anyrnn_version(void);
+
+typedef enum anyrnn_status {
+    ANYRNN_OK = 0,
+    ANYRNN_INVALID_ARGUMENT = 1, /* the request is wrong */
+    ANYRNN_UNSUPPORTED = 2,      /* the request makes sense, but this build or machine can't */
+    ANYRNN_OUT_OF_MEMORY = 3
+} anyrnn_status;
+
+/* Written only on failure. The message names the argument, its value and what was expected. */
+typedef struct anyrnn_error {
+    anyrnn_status status;
+    char message[1020];
+} anyrnn_error;
+
+typedef enum anyrnn_type {
+    ANYRNN_FLOAT32 = 0,
+    ANYRNN_FLOAT64 = 1,
+    ANYRNN_FLOAT16 = 2,  /* storage: sums and carried states are float32 */
+    ANYRNN_BFLOAT16 = 3, /* likewise */
+    ANYRNN_INT32 = 4,
+    ANYRNN_INT64 = 5,
+    ANYRNN_BOOL = 6 /* one byte; anything but 0 is true */
+} anyrnn_type;
+
+/* How a batch of sequences lies in an array of rows. */
+typedef enum anyrnn_layout {
+    ANYRNN_TIME_MAJOR = 0,  /* [steps, batch, width]; masks and resets are [steps, batch] */
+    ANYRNN_BATCH_MAJOR = 1, /* [batch, steps, width]; masks and resets are [batch, steps] */
+    /* [sum of lengths, width]: step after step, without padding, as in PyTorch's PackedSequence.
+     * Needs lengths that never increase. Masks and resets are [steps, batch]. */
+    ANYRNN_PACKED = 2
+} anyrnn_layout;
+
+/* ---- Devices: where the work is done. One can be shared by any threads, layers and programs. */
+
+typedef struct anyrnn_device anyrnn_device;
+
+typedef struct anyrnn_device_options {
+    size_t size;
+    const char *name; /* "cpu". Default: $ANYRNN_DEVICE, else "cpu" */
+    const char *isa; /* "avx512", "avx2", "neon", "portable". Default: $ANYRNN_ISA, else the best */
+    int32_t threads; /* at most this many, up to 1024. Default: $ANYRNN_THREADS, else one for each
+                        processor in the affinity mask */
+    int32_t log;     /* 1: a line for each call on standard error; -1: none. Default: $ANYRNN_LOG */
+} anyrnn_device_options;
+
+/* The strings live as long as the device. */
+typedef struct anyrnn_device_info {
+    size_t size;
+    const char *name;        /* as in anyrnn_device_options */
+    const char *description; /* the hardware, for people */
+    const char *isa;         /* the instruction set in use */
+    const char *isas;        /* all that this machine runs, best first, separated by spaces */
+    int64_t threads;
+} anyrnn_device_info;
+
+/* The name of this machine's device number `index`, or NULL past the last one. */
+ANYRNN_API const char *anyrnn_device_name(int32_t index);
+
+/* `options` may be NULL. */
+ANYRNN_API anyrnn_status anyrnn_device_open(const anyrnn_device_options *options,
+                                            anyrnn_device **device, anyrnn_error *error);
+ANYRNN_API void anyrnn_device_close(anyrnn_device *device);
+ANYRNN_API anyrnn_status anyrnn_device_describe(const anyrnn_device *device,
+                                                anyrnn_device_info *info, anyrnn_error *error);
+
+/* ---- Tapes: what a forward call keeps for its backward call.
+ *
+ * A tape holds one forward call, which any number of backward calls can read. The next forward call
+ * replaces it and reuses the memory, so keep one tape for a whole training loop. */
+
+typedef struct anyrnn_tape anyrnn_tape;
+
+ANYRNN_API anyrnn_status anyrnn_tape_create(anyrnn_tape **tape, anyrnn_error *error);
+ANYRNN_API void anyrnn_tape_destroy(anyrnn_tape *tape);
+
+/* What a call would do, from anyrnn_layer_explain or anyrnn_program_explain. */
+typedef struct anyrnn_report {
+    size_t size;
+    /* In, optional: receives the plan line by line. The wording is for people and may change. */
+    void (*print)(void *context, const char *line);
+    void *context;
+    int64_t scratch_bytes; /* out: working memory, the larger of forward's and backward's */
+    int64_t tape_bytes;    /* out: memory kept from forward to backward */
+} anyrnn_report;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
