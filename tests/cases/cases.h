@@ -1,0 +1,18 @@
+/* cases.h: the case list, which holds a device against the float64 reference. */
+#ifndef TESTS_CASES_H
+#define TESTS_CASES_H
+
+#include <anyrnn/anyrnn.h>
+
+typedef struct check_result {
+    char name[200];
+    bool passed;
+    char detail[1100]; /* the worst errors, or why it failed, with the seed */
+} check_result;
+
+size_t check_case_count(void);
+
+/* Runs case number `index`, which is below check_case_count(), forward and backward. */
+void check_case_run(anyrnn_device *device, size_t index, check_result *result);
+
+#endif
