@@ -1,0 +1,142 @@
+/* arguments.c: the command line's options: one table for parsing them and for the help. */
+#include "program.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An option sets one of these, or one of a shape's fields. */
+enum { DEVICE = SHAPE_FIELDS, THREADS, ISA, SECONDS, LIST, JSON, HELP, SETTINGS };
+enum { ANY_COMMAND = TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING };
+
+typedef struct option {
+    const char *flag;
+    const char *operand; /* its name in the help, or NULL for a switch */
+    const char *implied; /* the value that a switch stands for */
+    int setting;
+    unsigned group;
+    const char *help;
+} option;
+
+static const option options[] = {
+    {"--cell", "NAME", NULL, SHAPE_CELL, TAKES_SHAPES,
+     "lstm (default), gru, rnn_tanh, rnn_relu or layernorm_lstm"},
+    {"--input", "N", NULL, SHAPE_INPUT, TAKES_SHAPES, "input size (default 256)"},
+    {"--hidden", "N", NULL, SHAPE_HIDDEN, TAKES_SHAPES, "hidden size (default 256)"},
+    {"--layers", "N", NULL, SHAPE_LAYERS, TAKES_SHAPES, "stacked layers (default 1)"},
+    {"--steps", "N", NULL, SHAPE_STEPS, TAKES_SHAPES, "sequence length (default 100)"},
+    {"--batch", "N", NULL, SHAPE_BATCH, TAKES_SHAPES, "sequences in a call (default 32)"},
+    {"--bidirectional", NULL, "2", SHAPE_DIRECTIONS, TAKES_SHAPES, "run both directions"},
+    {"--ragged", NULL, "ragged", SHAPE_LENGTHS, TAKES_SHAPES,
+     "spread the lengths evenly from steps/6 to steps"},
+    {"--infer", NULL, "infer", SHAPE_JOB, TAKES_SHAPES, "forward only (default)"},
+    {"--train", NULL, "train", SHAPE_JOB, TAKES_SHAPES, "forward and backward"},
+    {"--carry", NULL, SHAPE_CARRIED, SHAPE_STANDS_FOR, TAKES_SHAPES,
+     "carry the state from call to call, in inference"},
+    {"--seconds", "S", NULL, SECONDS, TAKES_TIMING, "time spent sampling a shape (default 0.5)"},
+    {"--list", NULL, "", LIST, TAKES_TIMING, "print the shapes without timing them"},
+    {"--json", NULL, "", JSON, TAKES_TIMING, "print one JSON object a shape"},
+    {"--device", "NAME", NULL, DEVICE, TAKES_DEVICE,
+     "as `anyrnn devices` names it (default $ANYRNN_DEVICE, else cpu)"},
+    {"--threads", "N", NULL, THREADS, TAKES_DEVICE,
+     "at most this many (default $ANYRNN_THREADS, else all processors)"},
+    {"--isa", "NAME", NULL, ISA, TAKES_DEVICE,
+     "avx512, avx2, neon or portable (default $ANYRNN_ISA, else the best)"},
+    {"--help", NULL, "", HELP, ANY_COMMAND, "print this help"},
+};
+enum { OPTION_COUNT = sizeof options / sizeof *options };
+
+void print_options(unsigned groups)
+{
+    for (const option *each = options; each < options + OPTION_COUNT; each++) {
+        if (each->group & groups)
+            printf("  %s %-*s%s\n", each->flag, 17 - (int)strlen(each->flag),
+                   each->operand ? each->operand : "", each->help);
+    }
+}
+
+int64_t parse_count(const char *what, const char *text, int64_t most)
+{
+    char *end = NULL;
+    int64_t count = strtoll(text, &end, 10);
+    if (*end || count < 1 || count > most)
+        die(EXIT_USAGE, "%s is '%s', expected a whole number from 1 to %" PRId64, what, text, most);
+    return count;
+}
+
+static double parse_seconds(const char *text)
+{
+    char *end = NULL;
+    double seconds = strtod(text, &end);
+    if (*end || !(seconds > 0 && seconds <= 3600))
+        die(EXIT_USAGE, "seconds is '%s', expected a number above 0, up to 3600", text);
+    return seconds;
+}
+
+static const option *find_option(const char *word, unsigned groups)
+{
+    const char *flag = strcmp(word, "-h") == 0 ? "--help" : word;
+    size_t length = strcspn(flag, "=");
+    for (const option *each = options; each < options + OPTION_COUNT; each++) {
+        if ((each->group & groups) && strlen(each->flag) == length &&
+            strncmp(each->flag, flag, length) == 0)
+            return each;
+    }
+    die(EXIT_USAGE, "this command does not take '%s'; --help lists its options", word);
+}
+
+/* Reads the option at words[0], as `--flag`, `--flag value` or `--flag=value`. Returns how many
+ * words it took. */
+static int read_option(int count, char **words, unsigned groups, const char **settings)
+{
+    const option *found = find_option(words[0], groups);
+    const char *equals = strchr(words[0], '=');
+    if (!found->operand) {
+        if (equals)
+            die(EXIT_USAGE, "%s takes no value", found->flag);
+        settings[found->setting] = found->implied;
+        return 1;
+    }
+    if (!equals && count < 2)
+        die(EXIT_USAGE, "%s needs a value: %s", found->flag, found->help);
+    settings[found->setting] = equals ? equals + 1 : words[1];
+    return equals ? 1 : 2;
+}
+
+static bool sets_a_shape_field(const char *const *settings)
+{
+    for (int field = 0; field < SHAPE_FIELDS; field++) {
+        if (settings[field])
+            return true;
+    }
+    return false;
+}
+
+arguments parse_arguments(int count, char **words, unsigned groups)
+{
+    const char *settings[SETTINGS] = {0};
+    size_t row_count = 0; /* the rows' names gather at the front of `words` */
+    for (int at = 0; at < count;) {
+        if (words[at][0] != '-' && (groups & TAKES_SHAPES))
+            words[row_count++] = words[at++];
+        else
+            at += read_option(count - at, words + at, groups, settings);
+    }
+
+    arguments given = {
+        .device = {.size = sizeof given.device, .name = settings[DEVICE], .isa = settings[ISA]},
+        .shapes = allocate(row_count + 1, sizeof(shape)),
+        .seconds = settings[SECONDS] ? parse_seconds(settings[SECONDS]) : 0.5,
+        .json = settings[JSON] != NULL,
+        .list = settings[LIST] != NULL,
+        .help = settings[HELP] != NULL,
+    };
+    if (settings[THREADS])
+        given.device.threads = (int32_t)parse_count("threads", settings[THREADS], 1024);
+    for (size_t row = 0; row < row_count; row++)
+        given.shapes[given.shape_count++] = shape_named(words[row], settings);
+    if (row_count == 0 && sets_a_shape_field(settings))
+        given.shapes[given.shape_count++] = shape_custom(settings);
+    return given;
+}

@@ -1,0 +1,38 @@
+/* check.c: `anyrnn check`: the tests' case list on one device. */
+#include "cases.h"
+#include "program.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* One line that rewrites itself on a terminal; elsewhere, a line for each tenth. */
+static void show_progress(size_t done, size_t count, bool terminal)
+{
+    if (terminal)
+        printf("%zu of %zu cases\r", done, count);
+    else if (done * 10 / count != (done - 1) * 10 / count)
+        printf("%zu of %zu cases\n", done, count);
+    fflush(stdout);
+}
+
+int run_check(const arguments *given)
+{
+    anyrnn_device *device = open_device(&given->device);
+    print_device(device);
+    bool terminal = isatty(STDOUT_FILENO);
+    size_t count = check_case_count();
+    size_t failed = 0;
+    for (size_t index = 0; index < count; index++) {
+        check_result result;
+        check_case_run(device, index, &result);
+        if (!result.passed) {
+            failed++;
+            printf("FAILED case %zu: %s\n  %s\n", index, result.name, result.detail);
+        }
+        show_progress(index + 1, count, terminal);
+    }
+    printf("%zu passed, %zu failed\n", count - failed, failed);
+    anyrnn_device_close(device);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,109 @@
+/* main.c: the anyrnn program: picks the command, prints help and reports failures. */
+#include "program.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct command {
+    const char *name;
+    int (*run)(const arguments *given);
+    unsigned groups;
+    const char *summary, *details;
+} command;
+
+static const command commands[] = {
+    {"devices", run_devices, TAKES_DEVICE, "List this machine's devices", ""},
+    {"check", run_check, TAKES_DEVICE, "Test a device against the float64 reference",
+     "Runs every kind of layer, forward and backward. Exits with 1 if a case fails.\n"},
+    {"bench", run_bench, TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING,
+     "Time one shape, or rows of the suite",
+     "Without rows or shape options, times the suite's CPU rows. Shape options change the rows\n"
+     "named, or else describe a shape of their own. Inference runs a frozen layer. Training is\n"
+     "forward, then backward to the input and the weights, which are repacked on each call.\n\n"
+     "  anyrnn bench amp lm\n"
+     "  anyrnn bench --cell gru --input 80 --hidden 512 --steps 200 --batch 16 --train\n"},
+    {"explain", run_explain, TAKES_DEVICE | TAKES_SHAPES, "Print a layer's plan and its memory",
+     "Takes the same rows and shape options as bench, and runs nothing.\n\n"
+     "  anyrnn explain tagger\n"
+     "  anyrnn explain --hidden 128 --layers 2 --bidirectional --train\n"},
+};
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+void die(int status, const char *format, ...)
+{
+    fflush(stdout);
+    fputs("anyrnn: ", stderr);
+    va_list values;
+    va_start(values, format);
+    vfprintf(stderr, format, values);
+    va_end(values);
+    fputc('\n', stderr);
+    exit(status);
+}
+
+void require(anyrnn_status status, const anyrnn_error *error)
+{
+    if (status != ANYRNN_OK)
+        die(status == ANYRNN_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE, "%s", error->message);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        die(EXIT_FAILURE, "out of memory for %.3g bytes", (double)count * (double)size);
+    return memory;
+}
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: anyrnn COMMAND [OPTION]...\n"
+          "Test, time and inspect recurrent layers.\n\nCommands:\n",
+          to);
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+        fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n`anyrnn COMMAND --help` lists a command's options; `anyrnn --version` prints the\n"
+          "version. The exit status is 0 on success, 1 on failure and 2 for wrong usage.\n",
+          to);
+}
+
+static int print_help(const command *chosen)
+{
+    printf("Usage: anyrnn %s %s[OPTION]...\n%s.\n%s\nOptions:\n", chosen->name,
+           chosen->groups & TAKES_SHAPES ? "[ROW]... " : "", chosen->summary, chosen->details);
+    print_options(chosen->groups);
+    return EXIT_SUCCESS;
+}
+
+static int run_command(const char *name, int count, char **words)
+{
+    for (const command *each = commands; each < commands + COMMAND_COUNT; each++) {
+        if (strcmp(name, each->name) != 0)
+            continue;
+        arguments given = parse_arguments(count, words, each->groups);
+        int status = given.help ? print_help(each) : each->run(&given);
+        free(given.shapes);
+        return status;
+    }
+    die(EXIT_USAGE, "unknown command '%s'; try `anyrnn --help`", name);
+}
+
+int main(int count, char **words)
+{
+    if (count < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    int status = EXIT_SUCCESS;
+    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
+        print_overview(stdout);
+    else if (strcmp(words[1], "--version") == 0)
+        printf("anyrnn %s\n", anyrnn_version());
+    else
+        status = run_command(words[1], count - 2, words + 2);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        die(EXIT_FAILURE, "could not write to standard output");
+    return status;
+}

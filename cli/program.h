@@ -1,0 +1,45 @@
+/* program.h: what the commands of the anyrnn program share. */
+#ifndef CLI_PROGRAM_H
+#define CLI_PROGRAM_H
+
+#include "shape.h"
+
+#include <anyrnn/anyrnn.h>
+
+enum { EXIT_USAGE = 2 };
+
+/* The groups of options that a command can take. */
+enum { TAKES_DEVICE = 1, TAKES_SHAPES = 2, TAKES_TIMING = 4 };
+
+typedef struct arguments {
+    anyrnn_device_options device;
+    shape *shapes; /* the rows named, or the one that the flags give; else none */
+    size_t shape_count;
+    double seconds;
+    bool json, list, help;
+} arguments;
+
+/* Reads the words after the command's name. Exits with EXIT_USAGE if they are wrong. */
+arguments parse_arguments(int count, char **words, unsigned groups);
+void print_options(unsigned groups);
+
+/* Prints the message on standard error and exits with `status`. */
+_Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Dies with the error's message unless `status` is ANYRNN_OK. */
+void require(anyrnn_status status, const anyrnn_error *error);
+/* Zeroed memory, or dies. */
+void *allocate(size_t count, size_t size);
+/* `text` as a number from 1 to `most`, or dies naming `what`. */
+int64_t parse_count(const char *what, const char *text, int64_t most);
+
+anyrnn_device *open_device(const anyrnn_device_options *options);
+/* One line: the name, the hardware, the instruction set and the threads. */
+void print_device(const anyrnn_device *device);
+
+/* The commands. Each returns the exit status. */
+int run_devices(const arguments *given);
+int run_check(const arguments *given);
+int run_bench(const arguments *given);
+int run_explain(const arguments *given);
+
+#endif

@@ -1,0 +1,56 @@
+/* timing.c: warm up, sample, take the median. bench/timing.py does the same for Python peers. */
+#include "timing.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { WARM_CALLS = 2, FEWEST_SAMPLES = 3, MOST_SAMPLES = 255 };
+static const double warm_share = 0.4;
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    double left = *(const double *)a;
+    double right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+double median_call_seconds(void (*call)(void *context), void *context, double seconds)
+{
+    int64_t warm_calls = 0;
+    double start = now();
+    for (; warm_calls < WARM_CALLS || now() - start < warm_share * seconds; warm_calls++)
+        call(context);
+
+    /* A sample spans enough short calls to hide the clock's own cost. */
+    double estimate = (now() - start) / (double)warm_calls;
+    int64_t repeats = 1 + (int64_t)(seconds / MOST_SAMPLES / estimate);
+
+    double samples[MOST_SAMPLES];
+    size_t count = 0;
+    start = now();
+    while (count < FEWEST_SAMPLES || (count < MOST_SAMPLES && now() - start < seconds)) {
+        double before = now();
+        for (int64_t i = 0; i < repeats; i++)
+            call(context);
+        samples[count++] = (now() - before) / (double)repeats;
+    }
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
+void fill_uniform(float *values, size_t count, float bound)
+{
+    static uint32_t state = 1;
+    for (size_t i = 0; i < count; i++) {
+        state = state * 1664525U + 1013904223U;
+        values[i] = bound * ((float)(state >> 8) * 0x1p-23F - 1);
+    }
+}

@@ -1,0 +1,17 @@
+/* workload.h: a shape made ready to run or to explain. Failures end the program. */
+#ifndef CLI_WORKLOAD_H
+#define CLI_WORKLOAD_H
+
+#include "shape.h"
+
+typedef struct workload workload;
+
+/* Compiles the layer and makes its parameters, which is all that explaining needs. */
+workload *workload_create(anyrnn_device *device, const shape *of);
+void workload_destroy(workload *work);
+/* `print` receives the plan, and may be NULL. */
+anyrnn_report workload_explain(const workload *work, void (*print)(void *, const char *));
+/* The median seconds of a call, sampled for about `seconds`. Once for each workload. */
+double workload_time(workload *work, double seconds);
+
+#endif
