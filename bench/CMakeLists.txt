@@ -1,0 +1,22 @@
+# CMakeLists.txt: the benchmark's native programs. A project of its own, since they need oneDNN and
+# are built for this processor alone.
+cmake_minimum_required(VERSION 3.18)
+project(anyrnn_bench C)
+
+set(CMAKE_BUILD_TYPE Release)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+
+add_library(timing STATIC ../cli/timing.c)
+target_include_directories(timing PUBLIC ../cli)
+
+add_executable(machine machine.c)
+target_compile_options(machine PRIVATE -march=native -ffp-contract=fast)
+target_link_libraries(machine PRIVATE timing)
+
+set(ONEDNN "" CACHE PATH "Where oneDNN 3 is installed")
+add_executable(onednn onednn.c)
+target_include_directories(onednn SYSTEM PRIVATE ${ONEDNN}/include)
+target_link_directories(onednn PRIVATE ${ONEDNN}/lib)
+target_link_libraries(onednn PRIVATE timing dnnl m)

@@ -1,0 +1,128 @@
+"""The benchmark's results, and their Markdown tables."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from floor import CORES, Limits
+from shapes import Shape
+from timing import Turn
+
+OURS = "anyrnn"
+PEERS = ("oneDNN", "ONNX Runtime", "PyTorch")
+
+
+@dataclass
+class Entry:
+    """One way in which a contender runs a shape, and its turns so far."""
+
+    contender: str
+    threads: int
+    take_turn: Callable[[], Turn]
+    packed: bool = False
+    turns: list[Turn] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return min(turn.seconds for turn in self.turns)
+
+    @property
+    def spread(self) -> float:
+        """How much slower than the best round the median one was."""
+        return statistics.median(turn.seconds for turn in self.turns) / self.seconds - 1
+
+
+@dataclass
+class Row:
+    shape: Shape
+    entries: list[Entry]
+
+    def of(self, *contenders: str) -> list[Entry]:
+        """Their entries, fastest first."""
+        chosen = (entry for entry in self.entries if entry.contender in contenders)
+        return sorted(chosen, key=lambda entry: entry.seconds)
+
+    @property
+    def best_peer(self) -> Entry:
+        return self.of(*PEERS)[0]
+
+    @property
+    def speedup(self) -> float:
+        return self.best_peer.seconds / self.of(OURS)[0].seconds
+
+
+def mean_speedup(rows: list[Row]) -> float:
+    return statistics.geometric_mean(row.speedup for row in rows)
+
+
+def table(head: list[str], body: list[list[str]]) -> str:
+    """Padded, so that it also reads well on a terminal. Only the first column is left-aligned."""
+    widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
+    rule = ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])]
+    lines = []
+    for cells in (head, rule, *body):
+        padded = [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]
+        lines.append(f"| {' | '.join(padded)} |")
+    return "\n".join(lines)
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+
+
+def time_cell(entries: list[Entry]) -> str:
+    if not entries:
+        return ""
+    best = entries[0]
+    return f"{microseconds(best.seconds)} ({best.threads}{'p' * best.packed}, {best.spread:.0%})"
+
+
+def speed_table(rows: list[Row], limits: Limits) -> str:
+    head = ["shape", "job", OURS, *PEERS, "floor", "of floor", "vs best peer"]
+    body = [
+        [
+            row.shape.name,
+            "train" if row.shape.training else "infer",
+            *(time_cell(row.of(contender)) for contender in (OURS, *PEERS)),
+            microseconds(limits.floor(row.shape)),
+            f"{limits.floor(row.shape) / row.of(OURS)[0].seconds:.0%}",
+            f"{row.speedup:.2f}x",
+        ]
+        for row in rows
+    ]
+    mean = ["geometric mean", *[""] * (len(head) - 2), f"{mean_speedup(rows):.2f}x"]
+    return table(head, [*body, mean])
+
+
+def memory_table(rows: list[Row]) -> str:
+    body = []
+    for row in rows:
+        ours, theirs = (
+            min(entry.turns[0].kept_bytes for entry in row.of(name)) for name in (OURS, "PyTorch")
+        )
+        body.append(
+            [row.shape.name, f"{ours / 1e6:.1f}", f"{theirs / 1e6:.1f}", f"{ours / theirs:.2f}"]
+        )
+    return table(["kept for backward, MB", OURS, "PyTorch", "ratio"], body)
+
+
+def legend(rows: list[Row], limits: Limits) -> str:
+    entries = [entry for row in rows for entry in row.entries]
+    versions = {entry.contender: entry.turns[0].version for entry in entries}
+    bandwidths = [rate / 1e9 for rate in limits.bandwidth.values()]
+    return (
+        f"{', '.join(f'{name} {version}' for name, version in versions.items())}; float32.\n"
+        f"Microseconds a call, the best of {len(entries[0].turns)} rounds' medians. In brackets: "
+        "the better thread count (p: packed\nsequences), and how much slower the median round was. "
+        "Floor: the matrix products at peak\n"
+        f"({limits.flops[1] / 1e9:.1f} GFLOP/s on one core, {limits.flops[CORES] / 1e9:.1f} on "
+        f"{CORES}), or reading the weights once ({min(bandwidths):.0f} to {max(bandwidths):.0f} "
+        "GB/s)."
+    )
+
+
+def markdown(rows: list[Row], limits: Limits, device: str) -> str:
+    sections = [f"{device}\n{legend(rows, limits)}", speed_table(rows, limits)]
+    if training := [row for row in rows if row.shape.training]:
+        sections.append(memory_table(training))
+    return "\n\n".join(sections) + "\n"
