@@ -1,0 +1,91 @@
+# Makefile: the everyday commands, in front of CMake.
+#
+#   make                      the libraries, the anyrnn program and the examples, in build/
+#   make demo [TEXT=file]     train a character model on a text file, and sample from it
+#   make test                 the tests, again under ASan and UBSan, then lint
+#   make test-slow            the slow tests, a clang build, and NEON under emulation
+#   make lint                 clang-format, clang-tidy, ruff and mypy
+#   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
+#   make clean
+
+BUILD ?= build
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+ROUNDS ?= 5
+# Installed when first needed. Name your own to use them instead.
+LINTERS ?= $(BUILD)/linters
+PEERS ?= $(BUILD)/peers
+ONEDNN ?= $(BUILD)/onednn
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all demo test test-slow lint bench clean
+
+TOOLCHAIN = gcc libc6-dev cmake
+C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
+OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
+
+# $(call configure,folder,options) and $(call build,folder,options)
+configure = cmake -B $1 --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF $2
+build = $(configure) && cmake --build $1 --parallel $(JOBS)
+# $(call run_tests,folder,options)
+run_tests = cd $1 && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $2
+# $(call tidy,build folder,files)
+tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 --extra-arg=-fno-caret-diagnostics
+
+STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
+SANITIZERS = address,undefined
+AARCH64 = -DANYRNN_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
+BENCH = -S bench -DONEDNN=$(abspath $(ONEDNN))
+
+all:
+	@$(call build,$(BUILD))
+
+# TEXT comes through the environment, where no character of a file's name is special.
+demo: export TEXT_FILE = $(value TEXT)
+demo:
+	@scripts/need $(TOOLCHAIN)
+	@$(call build,$(BUILD))
+	@$(BUILD)/char_lm $(if $(value TEXT),"$$TEXT_FILE",$(OWN_TEXT))
+
+test:
+	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy python3-venv
+	@$(call build,$(BUILD),$(STRICT))
+	$(call run_tests,$(BUILD),--label-exclude slow)
+	@$(call build,$(BUILD)/sanitized,$(STRICT) -DANYRNN_SANITIZE=$(SANITIZERS))
+	$(call run_tests,$(BUILD)/sanitized,--label-exclude slow)
+	@$(MAKE) lint
+
+test-slow:
+	@scripts/need $(TOOLCHAIN) libcmocka-dev clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@$(call build,$(BUILD),$(STRICT))
+	$(call run_tests,$(BUILD),--label-regex slow)
+	@$(call build,$(BUILD)/clang,$(STRICT) -DCMAKE_C_COMPILER=clang)
+	$(call run_tests,$(BUILD)/clang,--label-exclude slow)
+	@$(call build,$(BUILD)/aarch64,$(AARCH64))
+	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/anyrnn check --isa neon
+
+# clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
+# oneDNN's headers, so it is seen only once `make bench` has installed them.
+lint:
+	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy
+	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
+	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))
+	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(filter-out bench/%,$(filter %.c,$(C_FILES))))
+	@$(call tidy,$(BUILD)/bench,bench/machine.c $(if $(wildcard $(ONEDNN)/include),bench/onednn.c))
+	$(LINTERS)/bin/ruff check
+	$(LINTERS)/bin/ruff format --check
+	$(LINTERS)/bin/mypy
+
+bench:
+	@scripts/need $(TOOLCHAIN)
+	@scripts/onednn $(abspath $(ONEDNN))
+	@scripts/venv $(PEERS) bench/requirements.txt
+	@$(call build,$(BUILD))
+	@$(call build,$(BUILD)/bench,$(BENCH))
+	@$(PEERS)/bin/python bench/compare.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
+		--machine $(BUILD)/bench/machine --rounds $(ROUNDS) --chart docs/speed.svg $(ROWS)
+
+clean:
+	rm -rf $(BUILD) .mypy_cache .ruff_cache bench/__pycache__
