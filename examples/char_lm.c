@@ -4,9 +4,10 @@
  *
  * The LSTM is a layer. The embedding, the softmax head and Adam are three small graphs.
  */
+#include "char_lm_text.h"
+
 #include <anyrnn/anyrnn.h>
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,22 +15,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BYTES = 256, EMBEDDING = 32, HIDDEN = 192, LAYERS = 2, STEPS = 32, BATCH = 32 };
+enum { EMBEDDING = 32, HIDDEN = 192, LAYERS = 2, STEPS = 32, BATCH = 32 };
 /* Training ends after this long, or sooner on a small text, which it would learn by heart. */
-enum { MOST_SECONDS = 30, MOST_PASSES = 14 };
-/* Of every HELD_OUT_PERIOD blocks of the text, the last is kept out of training. */
-enum { BLOCK = 512, HELD_OUT_PERIOD = 10, MOST_HELD_OUT = 1 << 16, SAMPLE_BYTES = 600 };
+enum { MOST_SECONDS = 30, MOST_PASSES = 14, SAMPLE_BYTES = 600 };
 static const double peak_rate = 0.008, weight_decay = 0.1, dropout = 0.2, temperature = 0.6;
 static const double mean_decay = 0.9, square_decay = 0.99;
 
-/* A library may not exit, but this program can. */
 static anyrnn_error error;
-
-static void die(const char *subject, const char *problem)
-{
-    fprintf(stderr, "char_lm: %s: %s\n", subject, problem);
-    exit(EXIT_FAILURE);
-}
 
 static void check(anyrnn_status status)
 {
@@ -37,66 +29,10 @@ static void check(anyrnn_status status)
         die("anyrnn", error.message);
 }
 
-static void *allocated(void *memory)
-{
-    if (!memory)
-        die("memory", "there is not enough");
-    return memory;
-}
-
 /* In (0, 1). */
 static double uniform(void)
 {
     return (rand() + 0.5) / (RAND_MAX + 1.0);
-}
-
-/* ---- The text */
-
-typedef struct text {
-    uint8_t *bytes;
-    size_t length;
-} text;
-
-static void append_file(text *to, const char *path)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        die(path, strerror(errno));
-    size_t start = to->length;
-    while (!feof(file)) {
-        size_t room = to->length + BLOCK;
-        to->bytes = allocated(realloc(to->bytes, to->length + room));
-        to->length += fread(to->bytes + to->length, 1, room, file);
-        if (ferror(file))
-            die(path, strerror(errno));
-    }
-    fclose(file);
-    if (to->length == start)
-        die(path, "the file is empty");
-}
-
-/* Moves blocks from all over `training` into a text of their own. */
-static text hold_out(text *training)
-{
-    text held_out = {allocated(malloc(MOST_HELD_OUT)), 0};
-    size_t length = training->length;
-    size_t period = HELD_OUT_PERIOD + length / MOST_HELD_OUT;
-    training->length = 0;
-    for (size_t i = 0; i < length; i++) {
-        text *to = i / BLOCK % period == period - 1 ? &held_out : training;
-        to->bytes[to->length++] = training->bytes[i];
-    }
-    return held_out;
-}
-
-/* The log of each byte's share of the text, smoothed. */
-static void count_unigrams(text of, float *log_shares)
-{
-    size_t counts[BYTES] = {0};
-    for (size_t i = 0; i < of.length; i++)
-        counts[of.bytes[i]]++;
-    for (int byte = 0; byte < BYTES; byte++)
-        log_shares[byte] = logf(((float)counts[byte] + 0.1F) / ((float)of.length + 0.1F * BYTES));
 }
 
 /* ---- The graphs. A run's lists follow the order in which these declare things. */
@@ -398,17 +334,6 @@ static void report_loss(model *net, text on, const float *unigrams)
     printf("held-out loss %.2f (unigram %.2f)\n\n", loss / (double)calls, unigram / (double)calls);
 }
 
-/* Whether `byte` can follow `last` in printable UTF-8, where `owed` bytes finish a character. */
-static bool may_follow(int last, int owed, int byte)
-{
-    if (owed == 0)
-        return byte == '\n' || byte == '\t' || (byte >= ' ' && byte <= '~') ||
-               (byte >= 0xC2 && byte <= 0xF4);
-    int least = last == 0xC2 || last == 0xE0 ? 0xA0 : last == 0xF0 ? 0x90 : 0x80;
-    int most = last == 0xED ? 0x9F : last == 0xF4 ? 0x8F : 0xBF;
-    return byte >= least && byte <= most;
-}
-
 static void write_sample(model *net)
 {
     memset(&net->after, 0, sizeof net->after);
@@ -426,7 +351,7 @@ static void write_sample(model *net)
                 last = byte;
             }
         }
-        owed = owed ? owed - 1 : (last >= 0xC0) + (last >= 0xE0) + (last >= 0xF0);
+        owed = owed ? owed - 1 : continuation_bytes(last);
         putchar(last);
     }
     putchar('\n');
@@ -440,15 +365,7 @@ int main(int count, char **words)
               count < 2 ? stderr : stdout);
         return count < 2 ? 2 : 0;
     }
-    text training = {0};
-    for (int i = 1; i < count; i++)
-        append_file(&training, words[i]);
-    if (training.length < (size_t)BLOCK * HELD_OUT_PERIOD) {
-        fprintf(stderr, "char_lm: the text is too short: %zu bytes, expected %d or more\n",
-                training.length, BLOCK * HELD_OUT_PERIOD);
-        free(training.bytes);
-        return EXIT_FAILURE;
-    }
+    text training = read_text(words + 1, count - 1);
     text held_out = hold_out(&training);
     float unigrams[BYTES];
     count_unigrams(training, unigrams);
