@@ -6,11 +6,11 @@
 #   make test-slow            the slow tests, a clang build, and NEON under emulation
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
+#                             (ROUNDS=2 is quicker and noisier)
 #   make clean
 
 BUILD ?= build
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-ROUNDS ?= 5
 # Installed when first needed. Name your own to use them instead.
 LINTERS ?= $(BUILD)/linters
 PEERS ?= $(BUILD)/peers
@@ -85,7 +85,7 @@ bench:
 	@$(call build,$(BUILD))
 	@$(call build,$(BUILD)/bench,$(BENCH))
 	@$(PEERS)/bin/python bench/compare.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
-		--machine $(BUILD)/bench/machine --rounds $(ROUNDS) --chart docs/speed.svg $(ROWS)
+		--machine $(BUILD)/bench/machine $(ROUNDS:%=--rounds %) --chart docs/speed.svg $(ROWS)
 
 clean:
 	rm -rf $(BUILD) .mypy_cache .ruff_cache bench/__pycache__

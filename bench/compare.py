@@ -57,8 +57,9 @@ def run_round(rows: list[Row], limits: Limits, number: int) -> None:
     for row in rows:
         print(f" {row.shape.name}", end="", file=sys.stderr, flush=True)
         limits.measure_bandwidth(row.shape)
+        entries = [entry for entry in row.entries if not row.is_hopeless(entry)]
         # Turning the order round gives nobody the same predecessor every time.
-        for entry in row.entries if number % 2 else reversed(row.entries):
+        for entry in entries if number % 2 else reversed(entries):
             entry.turns.append(entry.take_turn())
 
 
@@ -67,7 +68,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", help="names from shapes.tsv (default: the CPU rows)")
     for program in ("anyrnn", "onednn", "machine"):
         parser.add_argument(f"--{program}", type=Path, required=True, help="the built program")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.2, help="of sampling in a turn")
     parser.add_argument("--chart", type=Path, help="where to draw the SVG, if no rows are named")
     options = parser.parse_args()

@@ -119,8 +119,9 @@ def new_call(
     options.intra_op_num_threads = threads
     model = new_model(module, shape, *sides[0]).SerializeToString()
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    bindings = itertools.cycle([new_binding(session, *side) for side in sides])
-    run, run_options = session.run_with_iobinding, onnxruntime.RunOptions()
+    # The native objects: the checks in their Python wrappers take longer than a small layer does.
+    bindings = itertools.cycle([new_binding(session, *side)._iobinding for side in sides])
+    run, run_options = session._sess.run_with_iobinding, onnxruntime.RunOptions()
     return lambda: run(next(bindings), run_options), {"x": x, "y": y, "states": states}
 
 

@@ -42,6 +42,12 @@ class Row:
         chosen = (entry for entry in self.entries if entry.contender in contenders)
         return sorted(chosen, key=lambda entry: entry.seconds)
 
+    def is_hopeless(self, entry: Entry) -> bool:
+        """Whether it is slow to time, and after two rounds far behind its contender's best."""
+        if len(entry.turns) < 2 or entry.seconds < 0.01:
+            return False
+        return entry.seconds > 1.5 * self.of(entry.contender)[0].seconds
+
     @property
     def best_peer(self) -> Entry:
         return self.of(*PEERS)[0]
@@ -109,10 +115,11 @@ def memory_table(rows: list[Row]) -> str:
 def legend(rows: list[Row], limits: Limits) -> str:
     entries = [entry for row in rows for entry in row.entries]
     versions = {entry.contender: entry.turns[0].version for entry in entries}
+    rounds = max(len(entry.turns) for entry in entries)
     bandwidths = [rate / 1e9 for rate in limits.bandwidth.values()]
     return (
         f"{', '.join(f'{name} {version}' for name, version in versions.items())}; float32.\n"
-        f"Microseconds a call, the best of {len(entries[0].turns)} rounds' medians. In brackets: "
+        f"Microseconds a call, the best of {rounds} rounds' medians. In brackets: "
         "the better thread count (p: packed\nsequences), and how much slower the median round was. "
         "Floor: the matrix products at peak\n"
         f"({limits.flops[1] / 1e9:.1f} GFLOP/s on one core, {limits.flops[CORES] / 1e9:.1f} on "

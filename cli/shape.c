@@ -11,9 +11,9 @@ static const char suite[] = {
 static const char default_row[] = "custom\tcpu\tlstm\t256\t256\t1\t1\t100\t32\tfull\tinfer\t";
 
 static const cell_kind kinds[] = {
-    {"lstm", ANYRNN_LSTM, 4, false},          {"gru", ANYRNN_GRU, 3, false},
-    {"rnn_tanh", ANYRNN_RNN_TANH, 1, false},  {"rnn_relu", ANYRNN_RNN_RELU, 1, false},
-    {"layernorm_lstm", ANYRNN_LSTM, 4, true},
+    {"lstm", 4, ANYRNN_LSTM, false},          {"gru", 3, ANYRNN_GRU, false},
+    {"rnn_tanh", 1, ANYRNN_RNN_TANH, false},  {"rnn_relu", 1, ANYRNN_RNN_RELU, false},
+    {"layernorm_lstm", 4, ANYRNN_LSTM, true},
 };
 
 enum { MOST_SIZE = 1 << 24, MOST_LAYERS = 4096, MOST_FIELD_LENGTH = 128 };

@@ -26,8 +26,8 @@ enum {
 
 typedef struct cell_kind {
     const char *name;
-    anyrnn_cell cell;
     int64_t gates;
+    anyrnn_cell cell;
     bool normed; /* the graph of examples/layernorm_lstm.h instead of a layer */
 } cell_kind;
 
