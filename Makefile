@@ -9,12 +9,12 @@
 #                             (ROUNDS=2 is quicker and noisier)
 #   make clean
 
-BUILD ?= build
-JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+BUILD = build
+JOBS = $(shell getconf _NPROCESSORS_ONLN)
 # Installed when first needed. Name your own to use them instead.
-LINTERS ?= $(BUILD)/linters
-PEERS ?= $(BUILD)/peers
-ONEDNN ?= $(BUILD)/onednn
+LINTERS = $(BUILD)/linters
+PEERS = $(BUILD)/peers
+ONEDNN = $(BUILD)/onednn
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
@@ -36,7 +36,7 @@ STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 SANITIZERS = address,undefined
 AARCH64 = -DANYRNN_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
-BENCH = -S bench -DONEDNN=$(abspath $(ONEDNN))
+BENCH = -S bench -DONEDNN="$(abspath $(ONEDNN))"
 
 all:
 	@$(call build,$(BUILD))
@@ -80,7 +80,7 @@ lint:
 
 bench:
 	@scripts/need $(TOOLCHAIN)
-	@scripts/onednn $(abspath $(ONEDNN))
+	@scripts/onednn "$(abspath $(ONEDNN))"
 	@scripts/venv $(PEERS) bench/requirements.txt
 	@$(call build,$(BUILD))
 	@$(call build,$(BUILD)/bench,$(BENCH))

@@ -8,7 +8,7 @@ WIDTH = 640
 LINE = 20
 TOP = 50
 BARS_LEFT = 240
-LONGEST_BAR = 270
+LONGEST_BAR = 255
 
 # Mid tones on no background, so that light and dark pages both suit them.
 INK = "#768390"
