@@ -1,0 +1,12 @@
+/* child.h: runs part of a test in a forked process, and collects what it prints. */
+#ifndef TESTS_CHILD_H
+#define TESTS_CHILD_H
+
+typedef struct child_output {
+    char out[4096], err[4096]; /* the start of standard output and of standard error */
+} child_output;
+
+/* Fails the test if `body` fails an assertion, crashes or hangs. */
+child_output run_in_child(void (*body)(void *context), void *context);
+
+#endif

@@ -1,0 +1,152 @@
+/* harness.c: the assertions and devices that every test program needs. */
+#include "harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+anyrnn_error test_error;
+
+void fail_test(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    fail();
+    abort();
+}
+
+void assert_ok_at(anyrnn_status status, const char *file, int line)
+{
+    if (status != ANYRNN_OK)
+        fail_test("%s:%d: status %d: %s", file, line, (int)status, test_error.message);
+}
+
+void assert_passed_at(const test_verdict *verdict, const char *file, int line)
+{
+    if (!verdict_passed(verdict))
+        fail_test("%s:%d: %s", file, line, verdict->failure);
+}
+
+void assert_refused_at(anyrnn_status status, anyrnn_status expected, const char *words,
+                       const char *file, int line)
+{
+    anyrnn_error error = test_error;
+    test_error = (anyrnn_error){0}; /* so that the next refusal must write its own */
+    if (status != expected || error.status != expected || !strstr(error.message, words))
+        fail_test("%s:%d: status %d and \"%s\", expected status %d and \"%s\"", file, line,
+                  (int)status, error.message, (int)expected, words);
+}
+
+anyrnn_device *open_cpu(const char *isa, int32_t threads)
+{
+    anyrnn_device_options options = {
+        .size = sizeof options, .name = "cpu", .isa = isa, .threads = threads};
+    anyrnn_device *device = NULL;
+    ASSERT_OK(anyrnn_device_open(&options, &device, &test_error));
+    return device;
+}
+
+anyrnn_device_info describe_device(const anyrnn_device *device)
+{
+    anyrnn_device_info info = {.size = sizeof info};
+    ASSERT_OK(anyrnn_device_describe(device, &info, &test_error));
+    return info;
+}
+
+void open_each_isa(device_list *list, int32_t threads)
+{
+    anyrnn_device *any = open_cpu(NULL, 1);
+    char isas[128];
+    snprintf(isas, sizeof isas, "%s", describe_device(any).isas);
+    anyrnn_device_close(any);
+    assert_non_null(strstr(isas, "portable"));
+    for (const char *isa = strtok(isas, " "); isa; isa = strtok(NULL, " ")) {
+        assert_true(list->count < MOST_DEVICES);
+        anyrnn_device *device = open_cpu(isa, threads);
+        list->devices[list->count++] = device;
+        assert_string_equal(describe_device(device).isa, isa);
+        assert_int_equal(describe_device(device).threads, threads);
+    }
+}
+
+void close_devices(device_list *list)
+{
+    while (list->count > 0)
+        anyrnn_device_close(list->devices[--list->count]);
+}
+
+anyrnn_tape *create_tape(void)
+{
+    anyrnn_tape *tape = NULL;
+    ASSERT_OK(anyrnn_tape_create(&tape, &test_error));
+    return tape;
+}
+
+anyrnn_layer *create_layer(const layer_problem *problem, anyrnn_device *device)
+{
+    test_verdict verdict = {0};
+    anyrnn_layer *layer = trial_create_layer(problem, device, &verdict);
+    ASSERT_PASSED(&verdict);
+    return layer;
+}
+
+void assert_layer_solves(const anyrnn_layer *layer, const layer_problem *problem)
+{
+    test_verdict verdict = {0};
+    trial_check_layer(problem, layer, &verdict);
+    ASSERT_PASSED(&verdict);
+}
+
+void assert_each_isa_solves(const layer_problem *problem)
+{
+    device_list list = {0};
+    open_each_isa(&list, 2);
+    for (size_t i = 0; i < list.count; i++) {
+        test_verdict verdict = {0};
+        trial_check_device(problem, list.devices[i], &verdict);
+        if (!verdict_passed(&verdict))
+            fail_test("%s: %s", describe_device(list.devices[i]).isa, verdict.failure);
+    }
+    close_devices(&list);
+}
+
+void assert_trial_runs(const layer_trial *trial, const anyrnn_layer *layer)
+{
+    test_verdict verdict = {0};
+    trial_run(trial, layer, &verdict);
+    ASSERT_PASSED(&verdict);
+}
+
+void assert_trial_correct(layer_trial *trial)
+{
+    test_verdict verdict = {0};
+    trial_judge(trial, &verdict);
+    ASSERT_PASSED(&verdict);
+}
+
+layer_case wide_case(void)
+{
+    return (layer_case){
+        .options = {.input_size = 20, .hidden_size = 300, .layers = 2, .dropout = 0.25},
+        .steps = 8,
+        .batch = 9,
+        .features = WITH_RAGGED,
+        .seed = 1,
+    };
+}
+
+layer_case tall_case(void)
+{
+    layer_case spec = wide_case();
+    spec.options.hidden_size = 40;
+    spec.batch = 200;
+    return spec;
+}
+
+layer_case small_case(void)
+{
+    return (layer_case){.options = {.input_size = 4, .hidden_size = 6}, .steps = 5, .batch = 3};
+}
