@@ -31,7 +31,7 @@ ANYRNN_API anyrnn_status anyrnn_graph_status(const anyrnn_graph *graph, anyrnn_e
  * and stands in shapes; 0 on failure. */
 ANYRNN_API int64_t anyrnn_dimension(anyrnn_graph *graph, const char *name);
 
-/* Spells the two arguments `rank, shape` in C. For a scalar, pass `0, NULL`. */
+/* Spells the two arguments `rank, sizes` in C. For a scalar, pass `0, NULL`. */
 #define ANYRNN_SHAPE(...)                                                                          \
     (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), ((const int64_t[]){__VA_ARGS__})
 
@@ -44,20 +44,20 @@ ANYRNN_API int64_t anyrnn_size(const anyrnn_value *value, int32_t axis);
 
 /* An array given with each run. */
 ANYRNN_API anyrnn_value *anyrnn_input(anyrnn_graph *graph, const char *name, anyrnn_type type,
-                                      int32_t rank, const int64_t *shape);
+                                      int32_t rank, const int64_t *sizes);
 /* An input that a run may leave NULL, which means zeros. As a scan's lengths, mask or reset, NULL
  * means that there are none. */
 ANYRNN_API anyrnn_value *anyrnn_optional_input(anyrnn_graph *graph, const char *name,
                                                anyrnn_type type, int32_t rank,
-                                               const int64_t *shape);
+                                               const int64_t *sizes);
 /* A parameter: an array of fixed sizes that a program can update in place, or freeze. */
 ANYRNN_API anyrnn_value *anyrnn_variable(anyrnn_graph *graph, const char *name, int32_t rank,
-                                         const int64_t *shape);
+                                         const int64_t *sizes);
 /* A scalar. */
 ANYRNN_API anyrnn_value *anyrnn_number(anyrnn_graph *graph, double number);
 /* An array with `number` in every element. */
 ANYRNN_API anyrnn_value *anyrnn_full(anyrnn_graph *graph, double number, int32_t rank,
-                                     const int64_t *shape);
+                                     const int64_t *sizes);
 /* A scalar holding a dimension's size in this run, as needed for a mean. */
 ANYRNN_API anyrnn_value *anyrnn_count(anyrnn_graph *graph, int64_t dimension);
 /* [size]: 0, 1, 2 and so on. `size` may be a dimension. */
@@ -152,7 +152,7 @@ ANYRNN_API anyrnn_value *anyrnn_concat(anyrnn_graph *graph, anyrnn_value *const 
                                        int32_t count, int32_t axis);
 /* The new shape has the same dimensions as the old, and the same product of fixed sizes. */
 ANYRNN_API anyrnn_value *anyrnn_reshape(anyrnn_graph *graph, anyrnn_value *x, int32_t rank,
-                                        const int64_t *shape);
+                                        const int64_t *sizes);
 /* Swaps two axes. */
 ANYRNN_API anyrnn_value *anyrnn_transpose(anyrnn_graph *graph, anyrnn_value *x, int32_t axis,
                                           int32_t other_axis);

@@ -1,0 +1,46 @@
+# The library: one set of objects, linked into a shared and a static form.
+find_package(Threads REQUIRED)
+
+add_library(anyrnn_flags INTERFACE)
+target_include_directories(anyrnn_flags INTERFACE . ../include)
+target_compile_definitions(anyrnn_flags INTERFACE _GNU_SOURCE AR_VERSION="${PROJECT_VERSION}")
+# Multiply-adds are fused where the code says so and nowhere else, so that bits don't depend on
+# which tile or kernel computes them.
+target_compile_options(anyrnn_flags INTERFACE -ffp-contract=off -fno-math-errno
+                       -ffunction-sections -fdata-sections)
+
+file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c device/*.c device/cpu/*.c layer/*.c)
+add_library(anyrnn_core OBJECT ${sources})
+target_link_libraries(anyrnn_core PRIVATE anyrnn_flags)
+target_compile_definitions(anyrnn_core PRIVATE ANYRNN_BUILDING_SHARED)
+set(objects $<TARGET_OBJECTS:anyrnn_core>)
+
+# The kernels, once for each instruction set and arithmetic type.
+macro(add_kernels isa)
+  foreach(bits 32 64)
+    add_library(anyrnn_${isa}_${bits} OBJECT device/cpu/kernels/${isa}.c)
+    target_link_libraries(anyrnn_${isa}_${bits} PRIVATE anyrnn_flags)
+    target_compile_definitions(anyrnn_${isa}_${bits} PRIVATE REAL_BITS=${bits})
+    target_compile_options(anyrnn_${isa}_${bits} PRIVATE ${ARGN})
+    list(APPEND objects $<TARGET_OBJECTS:anyrnn_${isa}_${bits}>)
+  endforeach()
+endmacro()
+
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" ANYRNN_X86_64)
+check_symbol_exists(__aarch64__ "" ANYRNN_AARCH64)
+add_kernels(portable)
+if(ANYRNN_X86_64)
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+elseif(ANYRNN_AARCH64)
+  add_kernels(neon)
+endif()
+
+add_library(anyrnn SHARED ${objects})
+add_library(anyrnn_static STATIC ${objects})
+set_target_properties(anyrnn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+foreach(library anyrnn anyrnn_static)
+  target_include_directories(${library} PUBLIC ../include)
+  target_link_libraries(${library} PRIVATE Threads::Threads m)
+endforeach()

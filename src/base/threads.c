@@ -1,0 +1,206 @@
+/* threads.c: the process's one pool of worker threads, and barriers between them. */
+#include "base/threads.h"
+
+#include <pthread.h>
+#include <time.h>
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <sched.h>
+#include <unistd.h>
+#endif
+
+/* Waking a thread takes tens of microseconds, so a wait spins for longer than that first. An idle
+ * worker gives up sooner, because the host program may want its processor. */
+enum { BARRIER_SPIN_NS = 300000, IDLE_SPIN_NS = 100000 };
+
+typedef struct worker {
+    _Alignas(CACHE_LINE) atomic_uint jobs; /* rises by one for each job */
+    pthread_t thread;
+} worker;
+
+static struct {
+    pthread_mutex_t owner; /* held through a parallel call, and to change `users` */
+    int users, started;
+
+    /* The job. No `work` tells the workers to end. */
+    parallel_work *work;
+    void *context;
+    int count;
+    thread_barrier finished;
+
+    pthread_mutex_t sleep_lock;
+    pthread_cond_t wake;
+    _Alignas(CACHE_LINE) atomic_int sleepers;
+} pool = {.owner = PTHREAD_MUTEX_INITIALIZER,
+          .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
+          .wake = PTHREAD_COND_INITIALIZER};
+
+static worker workers[MOST_THREADS - 1];
+
+int ar_processor_count(void)
+{
+#if defined(__linux__)
+    cpu_set_t masks[8]; /* room for 8192 processors */
+    return sched_getaffinity(0, sizeof masks, masks) == 0 ? CPU_COUNT_S(sizeof masks, masks) : 1;
+#elif defined(_WIN32)
+    DWORD_PTR mask, system_mask;
+    bool known = GetProcessAffinityMask(GetCurrentProcess(), &mask, &system_mask) && mask;
+    return known ? __builtin_popcountll(mask) : 1;
+#else
+    return (int)sysconf(_SC_NPROCESSORS_ONLN);
+#endif
+}
+
+int64_t ar_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool changes_soon(atomic_uint *word, unsigned old)
+{
+    for (int i = 0; i < 128; i++) {
+        if (atomic_load_explicit(word, memory_order_acquire) != old)
+            return true;
+#if defined(__x86_64__) || defined(__i386__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("yield");
+#endif
+    }
+    return false;
+}
+
+static int64_t wait_for_change(atomic_uint *word, unsigned old, int64_t spin_ns)
+{
+    if (changes_soon(word, old))
+        return 0;
+    int64_t start = ar_nanoseconds();
+    while (ar_nanoseconds() - start < spin_ns)
+        if (changes_soon(word, old))
+            return 0;
+
+    pthread_mutex_lock(&pool.sleep_lock);
+    atomic_fetch_add(&pool.sleepers, 1);
+    while (atomic_load(word) == old)
+        pthread_cond_wait(&pool.wake, &pool.sleep_lock);
+    atomic_fetch_sub(&pool.sleepers, 1);
+    pthread_mutex_unlock(&pool.sleep_lock);
+    return ar_nanoseconds() - start;
+}
+
+static void wake_sleepers(void)
+{
+    if (atomic_load(&pool.sleepers) == 0)
+        return;
+    pthread_mutex_lock(&pool.sleep_lock);
+    pthread_cond_broadcast(&pool.wake);
+    pthread_mutex_unlock(&pool.sleep_lock);
+}
+
+/* Returns whether this was the last member, which lets the others go. */
+static bool arrive(thread_barrier *barrier, int members)
+{
+    if (atomic_fetch_add(&barrier->arrived, 1) + 1 < members)
+        return false;
+    atomic_store_explicit(&barrier->arrived, 0, memory_order_relaxed);
+    atomic_fetch_add(&barrier->round, 1);
+    wake_sleepers();
+    return true;
+}
+
+int64_t ar_barrier_wait(thread_barrier *barrier, int members)
+{
+    if (members == 1)
+        return 0;
+    unsigned round = atomic_load_explicit(&barrier->round, memory_order_acquire);
+    return arrive(barrier, members) ? 0 : wait_for_change(&barrier->round, round, BARRIER_SPIN_NS);
+}
+
+static void *serve(void *argument)
+{
+    worker *self = argument;
+    for (unsigned done = 0;; done++) {
+        wait_for_change(&self->jobs, done, IDLE_SPIN_NS);
+        if (!pool.work)
+            return NULL;
+        int count = pool.count;
+        pool.work(pool.context, (int)(self - workers) + 1, count);
+        arrive(&pool.finished, count);
+    }
+}
+
+static void start_workers(int wanted)
+{
+    for (; pool.started < wanted; pool.started++) {
+        worker *fresh = &workers[pool.started];
+        atomic_store(&fresh->jobs, 0);
+        if (pthread_create(&fresh->thread, NULL, serve, fresh) != 0)
+            return;
+    }
+}
+
+static void post_job(parallel_work *work, void *context, int count)
+{
+    pool.work = work;
+    pool.context = context;
+    pool.count = count;
+    for (int i = 0; i < count - 1; i++)
+        atomic_fetch_add(&workers[i].jobs, 1);
+    wake_sleepers();
+}
+
+void ar_parallel(int threads, parallel_work *work, void *context)
+{
+    if (threads <= 1 || pthread_mutex_trylock(&pool.owner) != 0) {
+        work(context, 0, 1);
+        return;
+    }
+    start_workers(threads - 1);
+    int count = threads <= pool.started ? threads : pool.started + 1;
+    post_job(work, context, count);
+    work(context, 0, count);
+    ar_barrier_wait(&pool.finished, count);
+    pthread_mutex_unlock(&pool.owner);
+}
+
+#ifndef _WIN32
+/* A forked child has none of the workers, and their locks may have been held. */
+static void forget_workers(void)
+{
+    pool.owner = pool.sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool.wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool.started = 0;
+    atomic_store(&pool.sleepers, 0);
+    atomic_store(&pool.finished.arrived, 0);
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+#endif
+
+void ar_pool_enter(void)
+{
+#ifndef _WIN32
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+#endif
+    pthread_mutex_lock(&pool.owner);
+    pool.users++;
+    pthread_mutex_unlock(&pool.owner);
+}
+
+void ar_pool_leave(void)
+{
+    pthread_mutex_lock(&pool.owner);
+    if (--pool.users == 0) {
+        post_job(NULL, NULL, pool.started + 1);
+        for (; pool.started > 0; pool.started--)
+            pthread_join(workers[pool.started - 1].thread, NULL);
+    }
+    pthread_mutex_unlock(&pool.owner);
+}

@@ -1,0 +1,34 @@
+/* threads.h: the process's one pool of worker threads, and barriers between them. */
+#ifndef AR_THREADS_H
+#define AR_THREADS_H
+
+#include "base/memory.h"
+
+#include <stdatomic.h>
+
+enum { MOST_THREADS = 1024 };
+
+/* The number of processors that the calling thread may run on. */
+int ar_processor_count(void);
+
+int64_t ar_nanoseconds(void);
+
+/* The workers start when first needed, and end when the last user leaves. */
+void ar_pool_enter(void);
+void ar_pool_leave(void);
+
+/* Runs work(context, index, count) for each index below `count`, all at the same time. `count` is
+ * at most `threads`: it is 1 when another caller has the pool, and less if threads can't start. */
+typedef void parallel_work(void *context, int index, int count);
+void ar_parallel(int threads, parallel_work *work, void *context);
+
+/* All zero to begin with. */
+typedef struct thread_barrier {
+    _Alignas(CACHE_LINE) atomic_int arrived;
+    atomic_uint round;
+} thread_barrier;
+
+/* Spins, then sleeps. Returns the nanoseconds waited if it came to sleeping, else 0. */
+int64_t ar_barrier_wait(thread_barrier *barrier, int members);
+
+#endif

@@ -1,0 +1,231 @@
+/* device.c: the CPU's entry in the device table: finds memory for a call, and starts its threads.
+ */
+#include "device/cpu/run.h"
+
+#include <stdlib.h>
+
+/* ---- Workspaces are shared by all devices, so that a model's layers don't keep one each. */
+
+enum { SPARE_WORKSPACES = 16 };
+static _Atomic(workspace *) spares[SPARE_WORKSPACES];
+static atomic_int open_devices;
+
+static void free_workspace(workspace *memory)
+{
+    if (!memory)
+        return;
+    ar_memory_release(&memory->tables);
+    ar_memory_release(&memory->data);
+    free(memory);
+}
+
+static workspace *take_workspace(void)
+{
+    for (int i = 0; i < SPARE_WORKSPACES; i++) {
+        workspace *spare = atomic_exchange(&spares[i], NULL);
+        if (spare)
+            return spare;
+    }
+    return calloc(1, sizeof(workspace));
+}
+
+static void return_workspace(workspace *memory)
+{
+    for (int i = 0; i < SPARE_WORKSPACES && memory; i++)
+        memory = atomic_exchange(&spares[i], memory);
+    free_workspace(memory);
+}
+
+static anyrnn_status open_cpu(anyrnn_device *device, const anyrnn_device_options *options,
+                              anyrnn_error *error)
+{
+    cpu_device found = {.processors = ar_processor_count(), .description = ar_processor_name()};
+    AR_TRY(ar_choose_isa(options->isa, &found.isa, &found.isas, error));
+    found.threads =
+        options->threads ? options->threads : (int)ar_min(found.processors, MOST_THREADS);
+    cpu_device *cpu = malloc(sizeof *cpu);
+    if (!cpu)
+        return AR_NO_MEMORY(error, sizeof *cpu, "a device");
+    *cpu = found;
+    device->state = cpu;
+    device->info = (anyrnn_device_info){.name = "cpu",
+                                        .description = cpu->description.text,
+                                        .isa = cpu->isa->name,
+                                        .isas = cpu->isas.text,
+                                        .threads = cpu->threads};
+    atomic_fetch_add(&open_devices, 1);
+    ar_pool_enter();
+    return ANYRNN_OK;
+}
+
+static void close_cpu(anyrnn_device *device)
+{
+    ar_pool_leave();
+    if (atomic_fetch_sub(&open_devices, 1) == 1)
+        for (int i = 0; i < SPARE_WORKSPACES; i++)
+            free_workspace(atomic_exchange(&spares[i], NULL));
+    free(device->state);
+}
+
+/* ---- A team is only as fast as its slowest member. When other programs keep taking its
+ * processors, calls do without teams for a while, which changes no result. */
+
+enum { TELLING_SLEEPS = 3, RETREAT_FACTOR = 8, LONGEST_RETREAT_NS = 2000000000 };
+static atomic_llong crowded_until;
+
+static bool has_teams(const cpu_run *run)
+{
+    for (int w = 0; w < run->waves->count; w++)
+        if (run->wave_schedules[w].team_size > 1)
+            return true;
+    return false;
+}
+
+static void disband_teams(cpu_run *run)
+{
+    run->threads = 1;
+    for (int w = 0; w < run->waves->count; w++) {
+        run->wave_schedules[w].team_size = 1;
+        run->threads = (int)ar_max(run->threads, run->wave_schedules[w].teams);
+    }
+}
+
+static void run_threads(cpu_run *run)
+{
+    bool is_watched = has_teams(run);
+    int64_t start = is_watched ? ar_nanoseconds() : 0;
+    if (is_watched && start < atomic_load(&crowded_until))
+        disband_teams(run);
+    ar_parallel(run->threads, ar_run_waves, run);
+    if (atomic_load(&run->sleeps) < TELLING_SLEEPS)
+        return;
+    int64_t end = ar_nanoseconds();
+    if (atomic_load(&run->slept_ns) > (end - start) * (run->threads - 1) / 2)
+        atomic_store(&crowded_until,
+                     end + ar_min(RETREAT_FACTOR * (end - start), LONGEST_RETREAT_NS));
+}
+
+static char *address_of(const cpu_run *run, const workspace *memory, int index)
+{
+    const device_call *call = run->call;
+    const plan_buffer *buffer = &run->compiled->plan->buffers.items[index];
+    int64_t offset = run->offsets[index];
+    switch (buffer->home) {
+    case HOME_INPUT:
+        return call->inputs ? (char *)call->inputs[buffer->index] : NULL;
+    case HOME_VARIABLE:
+        return call->variables ? call->variables[buffer->index] : NULL;
+    case HOME_CONSTANTS:
+        return run->compiled->constants.bytes + offset;
+    case HOME_TAPE:
+        return call->tape ? call->tape->saved.bytes + offset : NULL;
+    default:
+        if (offset != NONE)
+            return memory->data.bytes + offset;
+        return buffer->home == HOME_OUTPUT && buffer->part == call->part
+                   ? call->outputs[buffer->index]
+                   : NULL;
+    }
+}
+
+static anyrnn_status execute(cpu_run *run, workspace *memory, anyrnn_error *error)
+{
+    AR_TRY(ar_memory_reserve(&memory->data, run->scratch_bytes, "scratch", error));
+    run->wave_scratch = memory->data.bytes + run->wave_offset;
+    for (int b = 0; b < run->compiled->plan->buffers.count; b++)
+        run->buffers[b] = address_of(run, memory, b);
+    run_threads(run);
+    return ANYRNN_OK;
+}
+
+/* Schedules a call, and then does `action` with it. */
+typedef anyrnn_status run_action(cpu_run *run, workspace *memory, void *context,
+                                 anyrnn_error *error);
+
+static anyrnn_status with_schedule(const executable *compiled, const device_call *call,
+                                   run_action *action, void *context, anyrnn_error *error)
+{
+    workspace *memory = take_workspace();
+    if (!memory)
+        return AR_NO_MEMORY(error, sizeof *memory, "a workspace");
+    cpu_run run = {.compiled = compiled, .call = call};
+    anyrnn_status status = ar_schedule(&run, memory, error);
+    if (status == ANYRNN_OK)
+        status = action(&run, memory, context, error);
+    return_workspace(memory);
+    return status;
+}
+
+static anyrnn_status make_constants(cpu_run *run, workspace *memory, void *constants,
+                                    anyrnn_error *error)
+{
+    AR_TRY(ar_memory_reserve(constants, run->constant_bytes, "packed parameters", error));
+    AR_TRY(execute(run, memory, error));
+    float_mode mode = ar_enter_kernel_mode();
+    for (int part = PART_MAIN; part < PART_COUNT; part++) {
+        const wave_list *waves = &run->compiled->plan->parts[part];
+        for (int w = 0; w < waves->count; w++)
+            for (int t = 0; t < waves->items[w].count; t++)
+                if (waves->items[w].items[t].loop)
+                    ar_prepare(run, &waves->items[w].items[t], true, (team_seat){0, 1});
+    }
+    ar_restore_float_mode(mode);
+    return ANYRNN_OK;
+}
+
+static anyrnn_status set_up(executable *compiled, const device_call *call, anyrnn_error *error)
+{
+    return with_schedule(compiled, call, make_constants, &compiled->constants, error);
+}
+
+static void destroy(executable *compiled)
+{
+    ar_memory_release(&compiled->constants);
+}
+
+static anyrnn_status run_with_tape(cpu_run *run, workspace *memory, void *unused,
+                                   anyrnn_error *error)
+{
+    (void)unused;
+    const device_call *call = run->call;
+    if (call->tape && call->part == PART_MAIN) {
+        AR_TRY(ar_memory_reserve(&call->tape->saved, run->tape_bytes, "the tape", error));
+        call->tape->lengths_digest = run->lengths_digest;
+    } else if (call->tape && call->tape->lengths_digest != run->lengths_digest) {
+        return AR_INVALID(error, "lengths or mask differ from the tape's, expected those of the "
+                                 "forward call");
+    }
+    AR_TRY(execute(run, memory, error));
+    if (call->schedule)
+        ar_summarize_schedule(run, call->schedule);
+    return ANYRNN_OK;
+}
+
+static anyrnn_status run_cpu(const executable *compiled, const device_call *call,
+                             anyrnn_error *error)
+{
+    return with_schedule(compiled, call, run_with_tape, NULL, error);
+}
+
+static anyrnn_status fill_report(cpu_run *run, workspace *memory, void *context,
+                                 anyrnn_error *error)
+{
+    (void)memory;
+    anyrnn_report *report = context;
+    if (run->scratch_bytes >= AR_TOO_LARGE || run->tape_bytes >= AR_TOO_LARGE)
+        return AR_INVALID(error,
+                          "the sizes are too large: the byte count of scratch or tape overflows");
+    report->scratch_bytes = ar_max(report->scratch_bytes, run->scratch_bytes);
+    report->tape_bytes = run->tape_bytes;
+    ar_print_schedule(run, report);
+    return ANYRNN_OK;
+}
+
+static anyrnn_status explain(const executable *compiled, const device_call *call,
+                             anyrnn_report *report, anyrnn_error *error)
+{
+    return with_schedule(compiled, call, fill_report, report, error);
+}
+
+const device_table ar_cpu_device = {"cpu",  open_cpu, close_cpu, ar_cpu_compile,
+                                    set_up, destroy,  run_cpu,   explain};

@@ -1,0 +1,18 @@
+/* body.inc: the kernels, for the instruction set whose file includes this. That file provides:
+ *
+ *   KERNELS               the table's name
+ *   TILE_ROWS, TILE_SUMS  the most rows, and vectors of sums, that a product keeps in registers
+ *   multiply_add(a, b, c), square_root(x)
+ *   at_least(floor, x), at_most(ceiling, x), which pass on a NaN in x */
+#include "functions.inc"
+
+#include "arithmetic.inc"
+#include "pack.inc"
+#include "tile.inc"
+#include "transfer.inc"
+
+#include "product.inc"
+#include "sums.inc"
+
+const cpu_kernels KERNELS = {fuse,      multiply,  pack,       outer,    total,
+                             add_array, load_rows, store_rows, draw_rows};

@@ -1,0 +1,234 @@
+/* schedule.c: chooses a call's lanes, teams and chunks from its sizes, and lays out its memory. */
+#include "device/cpu/run.h"
+
+#include <string.h>
+
+enum {
+    /* Matrices up to this size stay in a core's L1 or L2 cache beside the rows. */
+    L1_MATRIX_BYTES = 24 << 10,
+    L2_MATRIX_BYTES = 320 << 10,
+    /* Rows and tokens whose arithmetic hides the fetching of matrices that don't. */
+    ROWS_TO_HIDE_FETCH = 12,
+    TOKENS_TO_HIDE_FETCH = 384,
+};
+
+/* The least work that pays for another thread: in all, and between a team's barriers. */
+static const double thread_ns = 20000;
+static const double team_step_ns = 1500;
+static const double matrix_bytes_per_ns = 60;
+
+static double loop_ns(const loop_profile *loop, const scan_tokens *scan)
+{
+    double bytes = (double)scan->longest * (double)loop->recurrent_bytes + (double)loop->wide_bytes;
+    return (double)scan->count * loop->token_ns + bytes / matrix_bytes_per_ns;
+}
+
+/* How many shares of `each` there are in `work`: from 1 to `most`. */
+static int64_t shares_in(double work, double each, int64_t most)
+{
+    return work >= each * (double)most ? most : ar_max(1, (int64_t)(work / each));
+}
+
+/* Depends on nothing but the program and the sizes, so that forward and backward agree. */
+static void choose_groups(const cpu_run *run, const scan_profile *profile, scan_tokens *scan)
+{
+    const loop_profile *loop = &profile->heaviest;
+    int64_t threads = ar_max(1, run->compiled->device->threads / ar_max(1, profile->abreast));
+    int64_t lanes = ar_min(shares_in(loop_ns(loop, scan), thread_ns, threads), scan->batch);
+    int64_t without_teams = lanes;
+    if (loop->recurrent_bytes > L2_MATRIX_BYTES)
+        lanes = ar_min(lanes, scan->batch / ROWS_TO_HIDE_FETCH);
+    if (loop->wide_bytes > L2_MATRIX_BYTES)
+        lanes = ar_min(lanes, scan->count / TOKENS_TO_HIDE_FETCH);
+    lanes = ar_max(lanes, 1);
+    while (lanes < without_teams && threads % lanes != 0)
+        lanes--; /* so that the teams can use all threads */
+    int64_t groups = lanes * ar_divide_up(scan->batch, lanes * MOST_GROUP_ROWS);
+    ar_form_groups(scan, groups, lanes);
+}
+
+/* Short chunks stay in cache, but each has to fetch the hoisted matrices again. */
+static int64_t chunk_target(const loop_profile *loop)
+{
+    if (loop->wide_bytes + loop->recurrent_bytes <= L1_MATRIX_BYTES)
+        return 16;
+    return loop->wide_bytes <= L2_MATRIX_BYTES ? 128 : TOKENS_TO_HIDE_FETCH;
+}
+
+static int64_t largest_team(const loop_profile *loop, const scan_tokens *scan, int threads)
+{
+    int64_t most = ar_min(threads, loop->widest);
+    if (loop->recurrent_token_ns == 0)
+        return most;
+    double rows = (double)scan->count / (double)ar_max(1, ar_times(scan->longest, scan->groups));
+    double step_ns = rows * loop->token_ns + (double)loop->recurrent_bytes / matrix_bytes_per_ns;
+    return shares_in(step_ns, team_step_ns, most);
+}
+
+static int64_t claim(int64_t *used, int64_t bytes)
+{
+    int64_t offset = *used;
+    *used = ar_plus(offset, ar_round_up(bytes, LINE));
+    return offset;
+}
+
+/* Returns the largest team that the task could use. */
+static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedule *wave,
+                             int64_t *used, int threads)
+{
+    task_schedule *task = &run->tasks[planned->id];
+    *task = (task_schedule){.jobs = ar_is_wanted(run, planned->wanted)};
+    if (!task->jobs)
+        return 1;
+    if (!planned->loop) {
+        task->ns = (double)ar_element_count(&planned->operation->shape, run->call->dimensions) / 4;
+        return 1;
+    }
+    const cpu_loop *loop = &run->compiled->loops[planned->id];
+    const scan_tokens *scan = &run->scans[planned->loop->scan->id];
+    task->jobs = scan->lanes;
+    task->ns = loop_ns(&loop->profile, scan);
+    task->group_rows = scan->groups ? ar_divide_up(scan->batch, scan->groups) : 0;
+    task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),
+                              ar_times(task->group_rows, scan->longest));
+    task->prepared_offset = claim(used, loop->prepared_bytes);
+    task->partial_offset = claim(used, ar_times(loop->partial_bytes, scan->lanes - 1));
+    wave->prepares |= loop->prepared_bytes > 0;
+    wave->gathers_partials |= loop->partial_bytes > 0 && scan->lanes > 1;
+    wave->team_bytes = ar_max(wave->team_bytes, ar_team_bytes(loop, task));
+    wave->thread_bytes = ar_max(wave->thread_bytes, ar_thread_bytes(loop, task));
+    return largest_team(&loop->profile, scan, threads);
+}
+
+/* Returns the bytes of scratch. */
+static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule *wave, int threads)
+{
+    *wave = (wave_schedule){0};
+    int64_t used = 0;
+    int64_t team_size = 1;
+    double total_ns = 0;
+    double longest_ns = 0;
+    for (int t = 0; t < tasks->count; t++) {
+        int64_t team = schedule_task(run, &tasks->items[t], wave, &used, threads);
+        double ns = run->tasks[tasks->items[t].id].ns;
+        team_size = ns > longest_ns ? team : team_size;
+        longest_ns = ns > longest_ns ? ns : longest_ns;
+        total_ns += ns;
+    }
+    int64_t major_jobs = 0;
+    for (int t = 0; t < tasks->count; t++) {
+        task_schedule *task = &run->tasks[tasks->items[t].id];
+        task->is_minor = task->ns < longest_ns / 4;
+        major_jobs += task->is_minor ? 0 : task->jobs;
+    }
+    if (major_jobs == 0)
+        return 0;
+
+    int64_t useful = shares_in(total_ns, thread_ns, threads);
+    wave->teams = (int)ar_min(major_jobs, useful);
+    wave->team_size = (int)ar_min(team_size, useful / wave->teams);
+    int busy = wave->teams * wave->team_size;
+    run->threads = busy > run->threads ? busy : run->threads;
+    wave->team_offset = claim(&used, ar_times(wave->team_bytes, wave->teams));
+    wave->thread_offset = claim(&used, ar_times(wave->thread_bytes, busy));
+    return used;
+}
+
+static int64_t buffer_bytes(const cpu_run *run, const plan_buffer *buffer)
+{
+    int64_t elements = ar_element_count(&buffer->shape, run->call->dimensions);
+    if (!buffer->scan)
+        return ar_times(elements, ar_type_bytes(buffer->type));
+    return ar_times(ar_lines_of(run->compiled, elements) * LINE,
+                    run->scans[buffer->scan->id].count);
+}
+
+/* An output that is added to, or that shares its work with a wanted one, is computed in scratch. */
+static bool output_needs_scratch(const cpu_run *run, const plan_buffer *buffer)
+{
+    const device_call *call = run->call;
+    if (!call->outputs || !ar_is_wanted(run, buffer->wanted[call->part]))
+        return false;
+    return !call->outputs[buffer->index] || (call->accumulate && call->accumulate[buffer->index]);
+}
+
+static void lay_out_buffers(cpu_run *run)
+{
+    const plan *planned = run->compiled->plan;
+    run->constant_bytes = run->compiled->prepared_constants;
+    for (int b = 0; b < planned->buffers.count; b++) {
+        const plan_buffer *buffer = &planned->buffers.items[b];
+        bool is_ours = buffer->part == run->call->part;
+        int64_t *home = NULL;
+        if (buffer->home == HOME_CONSTANTS)
+            home = &run->constant_bytes;
+        else if (buffer->home == HOME_TAPE)
+            home = &run->tape_bytes;
+        else if (is_ours && (buffer->home == HOME_SCRATCH ||
+                             (buffer->home == HOME_OUTPUT && output_needs_scratch(run, buffer))))
+            home = &run->scratch_bytes;
+
+        if (home && buffer->memory_of == b) /* the extra line staggers equal buffers in the cache */
+            run->offsets[b] = claim(home, buffer_bytes(run, buffer) + LINE);
+        else
+            run->offsets[b] = home ? run->offsets[buffer->memory_of] : NONE;
+    }
+}
+
+/* Finds the tables' places in `memory`, or with NULL only their size. */
+static int64_t place_tables(cpu_run *run, char *memory, int threads)
+{
+    const plan *planned = run->compiled->plan;
+    int64_t used = 0;
+    int64_t barriers = claim(&used, (threads + 1) * (int64_t)sizeof *run->barriers);
+    int64_t scans = claim(&used, planned->graph->scans.count * (int64_t)sizeof *run->scans);
+    int64_t tasks = claim(&used, planned->task_count * (int64_t)sizeof *run->tasks);
+    int64_t waves = claim(&used, run->waves->count * (int64_t)sizeof *run->wave_schedules);
+    int64_t offsets = claim(&used, planned->buffers.count * (int64_t)sizeof *run->offsets);
+    int64_t buffers = claim(&used, planned->buffers.count * (int64_t)sizeof *run->buffers);
+    if (memory) {
+        run->barriers = (thread_barrier *)(memory + barriers);
+        run->scans = (scan_tokens *)(memory + scans);
+        run->tasks = (task_schedule *)(memory + tasks);
+        run->wave_schedules = (wave_schedule *)(memory + waves);
+        run->offsets = (int64_t *)(memory + offsets);
+        run->buffers = (char **)(memory + buffers);
+    }
+    return used;
+}
+
+static anyrnn_status measure_scans(cpu_run *run, host_memory *tables, int threads,
+                                   anyrnn_error *error)
+{
+    const anyrnn_graph *graph = run->compiled->plan->graph;
+    int64_t bytes = place_tables(run, NULL, threads);
+    for (int i = 0; i < graph->scans.count; i++)
+        claim(&bytes, ar_bind_scan(&(scan_tokens){0}, graph->scans.items[i], run->call));
+    AR_TRY(ar_memory_reserve(tables, bytes, "the order of the rows", error));
+
+    int64_t used = place_tables(run, tables->bytes, threads);
+    for (int i = 0; i < graph->scans.count; i++) {
+        const anyrnn_scan *scan = graph->scans.items[i];
+        char *memory = tables->bytes + claim(&used, ar_bind_scan(&run->scans[i], scan, run->call));
+        AR_TRY(ar_sort_rows(&run->scans[i], scan, run->call, memory, &run->lengths_digest, error));
+        choose_groups(run, &run->compiled->scans[i], &run->scans[i]);
+    }
+    return ANYRNN_OK;
+}
+
+anyrnn_status ar_schedule(cpu_run *run, workspace *memory, anyrnn_error *error)
+{
+    const cpu_device *device = run->compiled->device;
+    int threads = (int)ar_min(device->threads, device->processors);
+    run->waves = &run->compiled->plan->parts[run->call->part];
+    run->threads = 1;
+    AR_TRY(measure_scans(run, &memory->tables, threads, error));
+    lay_out_buffers(run);
+    int64_t wave_bytes = 0;
+    for (int w = 0; w < run->waves->count; w++)
+        wave_bytes = ar_max(wave_bytes, schedule_wave(run, &run->waves->items[w],
+                                                      &run->wave_schedules[w], threads));
+    run->wave_offset = claim(&run->scratch_bytes, wave_bytes);
+    memset(run->barriers, 0, (size_t)(run->threads + 1) * sizeof *run->barriers);
+    return ANYRNN_OK;
+}

@@ -1,0 +1,65 @@
+/* device.h: the table of functions that a kind of device fills in. */
+#ifndef AR_DEVICE_H
+#define AR_DEVICE_H
+
+#include "base/memory.h"
+#include "plan/plan.h"
+
+#include <stdatomic.h>
+
+struct anyrnn_tape {
+    uint64_t program;       /* the serial number of the one that recorded it; 0 if empty */
+    host_memory dimensions; /* of that run */
+    /* The device's own */
+    host_memory saved;
+    uint64_t lengths_digest;
+};
+
+/* One part of a plan to run. The lists have been checked against the plan. */
+typedef struct device_call {
+    plan_part part;
+    output_set wanted;
+    const int64_t *dimensions;
+    const void *const *inputs; /* may be NULL when explaining */
+    void *const *variables;
+    void *const *outputs;
+    const bool *accumulate;
+    anyrnn_tape *tape;
+    text_line *schedule; /* if not NULL, the device describes its choices here for the log */
+} device_call;
+
+typedef struct executable executable; /* a device's own form of a plan */
+
+typedef struct device_table {
+    const char *name;
+    /* Fills in device->info and device->state. `options` has the environment's defaults in it. */
+    anyrnn_status (*open)(anyrnn_device *device, const anyrnn_device_options *options,
+                          anyrnn_error *error);
+    void (*close)(anyrnn_device *device);
+
+    /* Allocates from `scope`, and raises there. */
+    executable *(*compile)(const anyrnn_device *device, ar_scope *scope, const plan *of);
+    /* Runs the setup part and packs constant matrices. `destroy` frees what this makes. */
+    anyrnn_status (*set_up)(executable *compiled, const device_call *call, anyrnn_error *error);
+    void (*destroy)(executable *compiled);
+
+    anyrnn_status (*run)(const executable *compiled, const device_call *call, anyrnn_error *error);
+    /* Prints the part's schedule, and raises the report's byte counts to what the part needs. */
+    anyrnn_status (*explain)(const executable *compiled, const device_call *call,
+                             anyrnn_report *report, anyrnn_error *error);
+} device_table;
+
+struct anyrnn_device {
+    const device_table *table;
+    atomic_int references;
+    anyrnn_device_info info;
+    bool logs;
+    void *state;
+};
+
+extern const device_table ar_cpu_device;
+
+/* Gives another reference to `given`, or opens the default device if that is NULL. */
+anyrnn_status ar_device_acquire(anyrnn_device *given, anyrnn_device **device, anyrnn_error *error);
+
+#endif

@@ -1,0 +1,88 @@
+/* layer.c: a layer's life: creating, freezing, and keeping its programs. */
+#include "layer/layer.h"
+
+#include "base/types.h"
+#include "device/device.h"
+
+#include <stdlib.h>
+
+static anyrnn_status set_up(anyrnn_layer *layer, anyrnn_device *device,
+                            const anyrnn_layer_options *options, anyrnn_error *error)
+{
+    AR_TRY(ar_read_layer_options(layer, options, error));
+    AR_TRY(ar_list_parameters(layer, error));
+    layer->programs = calloc(VARIANTS, sizeof *layer->programs);
+    if (!layer->programs)
+        return AR_NO_MEMORY(error, VARIANTS * sizeof *layer->programs, "a layer");
+    return ar_device_acquire(device, &layer->device, error);
+}
+
+anyrnn_status anyrnn_layer_create(anyrnn_device *device, const anyrnn_layer_options *options,
+                                  anyrnn_layer **layer, anyrnn_error *error)
+{
+    AR_REQUIRE(error, layer);
+    *layer = NULL;
+    anyrnn_layer *made = calloc(1, sizeof *made);
+    if (!made)
+        return AR_NO_MEMORY(error, sizeof *made, "a layer");
+    anyrnn_status status = set_up(made, device, options, error);
+    if (status == ANYRNN_OK)
+        *layer = made;
+    else
+        anyrnn_layer_destroy(made);
+    return status;
+}
+
+static void replace_frozen(anyrnn_layer *layer, char *frozen)
+{
+    for (int i = 0; layer->programs && i < VARIANTS; i++)
+        anyrnn_program_destroy(atomic_exchange(&layer->programs[i], NULL));
+    free(layer->frozen);
+    layer->frozen = frozen;
+}
+
+void anyrnn_layer_destroy(anyrnn_layer *layer)
+{
+    if (!layer)
+        return;
+    replace_frozen(layer, NULL);
+    anyrnn_device_close(layer->device);
+    free(layer->programs);
+    free(layer->parameters);
+    free(layer);
+}
+
+anyrnn_status anyrnn_layer_freeze(anyrnn_layer *layer, const void *parameters, anyrnn_error *error)
+{
+    AR_REQUIRE(error, layer);
+    char *copy = NULL;
+    if (parameters) {
+        int64_t bytes = layer->parameter_elements * ar_type_bytes(layer->options.type);
+        copy = (uint64_t)bytes <= SIZE_MAX ? malloc((size_t)bytes) : NULL;
+        if (!copy)
+            return AR_NO_MEMORY(error, bytes, "the frozen parameters");
+        memcpy(copy, parameters, (size_t)bytes);
+    }
+    replace_frozen(layer, copy);
+    return ANYRNN_OK;
+}
+
+/* Takes no lock, so a fork can't catch it halfway. If two threads compile at once, one program
+ * wins. */
+anyrnn_status ar_layer_program(const anyrnn_layer *layer, variant wanted,
+                               const anyrnn_program **program, anyrnn_error *error)
+{
+    _Atomic(anyrnn_program *) *slot =
+        &layer->programs[wanted.layout * 4 + wanted.drops * 2 + wanted.has_tape];
+    anyrnn_program *kept = atomic_load(slot);
+    if (!kept) {
+        anyrnn_program *fresh;
+        AR_TRY(ar_compile_variant(layer, wanted, &fresh, error));
+        if (atomic_compare_exchange_strong(slot, &kept, fresh))
+            kept = fresh;
+        else
+            anyrnn_program_destroy(fresh);
+    }
+    *program = kept;
+    return ANYRNN_OK;
+}

@@ -1,0 +1,94 @@
+/* layer.h: a layer is a family of programs, built through the public graph API when first needed.
+ */
+#ifndef AR_LAYER_H
+#define AR_LAYER_H
+
+#include "base/error.h"
+
+#include <anyrnn/anyrnn.h>
+
+#include <stdatomic.h>
+
+typedef enum parameter_kind {
+    WEIGHT_IH,
+    WEIGHT_HH,
+    BIAS_IH,
+    BIAS_HH,
+    WEIGHT_HR,
+    PEEPHOLE,
+    PARAMETER_KINDS
+} parameter_kind;
+
+typedef struct layer_parameter {
+    anyrnn_parameter shown;
+    parameter_kind kind;
+    int cell; /* layer * directions + direction */
+    char name[32];
+} layer_parameter;
+
+enum { MOST_ACTIVATIONS = 3, MOST_STATES = 2 };
+
+/* What differs between the programs of one layer. All else is decided when they run. */
+typedef struct variant {
+    anyrnn_layout layout;
+    bool drops, has_tape;
+} variant;
+
+enum { VARIANTS = (ANYRNN_PACKED + 1) * 2 * 2 };
+
+struct anyrnn_layer {
+    anyrnn_device *device;
+    anyrnn_layer_options options; /* with `layers` filled in, and without `activations` */
+    anyrnn_activation activations[2][MOST_ACTIVATIONS];
+    int directions, gates;
+    int states;                        /* of one cell: hidden, and in an LSTM also cell */
+    int64_t state_widths[MOST_STATES]; /* P, H */
+
+    layer_parameter *parameters;
+    int parameter_count;
+    int64_t parameter_elements;
+    char *frozen;
+
+    _Atomic(anyrnn_program *) *programs; /* [VARIANTS] */
+};
+
+static inline int ar_cell_count(const anyrnn_layer *layer)
+{
+    return layer->options.layers * layer->directions;
+}
+
+/* The inputs of every variant. After these come the initial value and the gradient of the final
+ * value of each state of each cell. The outputs are `output` and the final values; the deferred
+ * ones the gradients of `input`, of the initial values and, unless frozen, of the parameters. */
+enum { IN_INPUT, IN_LENGTHS, IN_MASK, IN_RESET, IN_SEED, IN_OUTPUT_GRADIENT, IN_STATES };
+
+/* options.c */
+anyrnn_status ar_read_layer_options(anyrnn_layer *layer, const anyrnn_layer_options *given,
+                                    anyrnn_error *error);
+const char *ar_cell_name(anyrnn_cell cell);
+
+/* parameters.c */
+anyrnn_status ar_list_parameters(anyrnn_layer *layer, anyrnn_error *error);
+/* Points list[i] at parameter i within `flat`. */
+void ar_point_at_parameters(const anyrnn_layer *layer, const void *flat, const void **list);
+
+/* cells.c: one step of one cell. Parameters that the layer lacks are NULL. */
+typedef struct cell_step {
+    anyrnn_graph *graph;
+    const anyrnn_layer *layer;
+    const anyrnn_activation *activations;
+    anyrnn_value *parameters[PARAMETER_KINDS];
+} cell_step;
+
+/* Replaces `states` by their next values. The first is also the cell's output. */
+void ar_build_cell(const cell_step *step, anyrnn_value *x, anyrnn_value **states);
+
+/* stack.c */
+anyrnn_status ar_compile_variant(const anyrnn_layer *layer, variant wanted,
+                                 anyrnn_program **program, anyrnn_error *error);
+
+/* layer.c: compiles the variant unless that has been done. */
+anyrnn_status ar_layer_program(const anyrnn_layer *layer, variant wanted,
+                               const anyrnn_program **program, anyrnn_error *error);
+
+#endif
