@@ -1,23 +1,63 @@
 # The case list, which `anyrnn check` runs too, and with ANYRNN_TESTS the cmocka programs.
 
 add_library(anyrnn_cases STATIC
-    cases/buffer.c
-    cases/cases.c
-    cases/catalog.c
-    cases/describe.c
-    cases/normed.c
-    cases/problem.c
-    cases/sequences.c
-    cases/trial.c
-    cases/variants.c
-    cases/verdict.c
-    reference/activation.c
-    reference/cell.c
-    reference/heap.c
-    reference/layer.c
-    reference/layernorm_lstm.c
-    reference/linear.c
-    reference/parameters.c
-    reference/uniform.c)
+  cases/buffer.c
+  cases/cases.c
+  cases/catalog.c
+  cases/describe.c
+  cases/normed.c
+  cases/problem.c
+  cases/sequences.c
+  cases/trial.c
+  cases/variants.c
+  cases/verdict.c
+  reference/activation.c
+  reference/cell.c
+  reference/heap.c
+  reference/layer.c
+  reference/layernorm_lstm.c
+  reference/linear.c
+  reference/parameters.c
+  reference/uniform.c)
 target_include_directories(anyrnn_cases PUBLIC cases PRIVATE .)
 target_link_libraries(anyrnn_cases PUBLIC anyrnn_static anyrnn_layernorm_lstm m)
+
+if(NOT ANYRNN_TESTS)
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+add_library(anyrnn_test_support STATIC
+  support/child.c
+  support/difference.c
+  support/expression.c
+  support/functions.c
+  support/harness.c
+  support/plain_scan.c
+  support/workbench.c)
+target_compile_definitions(anyrnn_test_support PUBLIC _GNU_SOURCE
+  PRIVATE SANITIZERS="${ANYRNN_SANITIZE}")
+target_include_directories(anyrnn_test_support PUBLIC .)
+target_include_directories(anyrnn_test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(anyrnn_test_support PUBLIC anyrnn_cases ${CMOCKA_LIBRARY} Threads::Threads)
+
+foreach(topic
+    cases cells differences environment functions graph_errors huge layer_errors numerics
+    operations programs reuse sizes teams threads)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
+  add_test(NAME ${topic} COMMAND test_${topic})
+endforeach()
+set_tests_properties(huge PROPERTIES LABELS slow)
+
+# These get every thread that they ask for, whatever the machine and its load.
+add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
+target_compile_definitions(anyrnn_roomy_machine PRIVATE _GNU_SOURCE)
+target_link_options(anyrnn_roomy_machine INTERFACE
+  LINKER:--wrap=sched_getaffinity,--wrap=clock_gettime)
+foreach(topic cases cells operations teams)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
+endforeach()

@@ -98,10 +98,7 @@ static void call_and_clean_up(void *context)
 
 static void skip_under_thread_sanitizer(void)
 {
-#ifdef __SANITIZE_THREAD__
-    print_message("ThreadSanitizer can't start threads in the child of a threaded process\n");
-    skip();
-#endif
+    skip_under_sanitizer("thread", "it can't start threads in the child of a threaded process");
 }
 
 TEST(a_forked_child_goes_on_with_the_same_objects)

@@ -131,7 +131,7 @@ static void check_run(const derivatives *all, const operand *expected, anyrnn_de
 void assert_expression(const char *name, expression_builder *build, const void *context, int order)
 {
     device_list list = {0};
-    open_each_isa(&list, 2);
+    open_each_isa(&list, 3);
     derivatives precise = derive(ANYRNN_FLOAT64, build, context, order);
     derivatives single = derive(ANYRNN_FLOAT32, build, context, order);
     test_verdict differences = {0}, verdict = {0};

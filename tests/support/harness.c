@@ -40,6 +40,14 @@ void assert_refused_at(anyrnn_status status, anyrnn_status expected, const char 
                   (int)status, error.message, (int)expected, words);
 }
 
+void skip_under_sanitizer(const char *sanitizer, const char *reason)
+{
+    if (strstr(SANITIZERS, sanitizer)) {
+        print_message("Not under the %s sanitizer: %s\n", sanitizer, reason);
+        skip();
+    }
+}
+
 anyrnn_device *open_cpu(const char *isa, int32_t threads)
 {
     anyrnn_device_options options = {

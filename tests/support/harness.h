@@ -25,12 +25,16 @@ extern anyrnn_error test_error;
 #define ASSERT_REFUSED(status, expected, words)                                                    \
     assert_refused_at(status, expected, words, __FILE__, __LINE__)
 #define ASSERT_INVALID(status, words) ASSERT_REFUSED(status, ANYRNN_INVALID_ARGUMENT, words)
+#define ASSERT_UNSUPPORTED(status, words) ASSERT_REFUSED(status, ANYRNN_UNSUPPORTED, words)
 
 void assert_ok_at(anyrnn_status status, const char *file, int line);
 void assert_passed_at(const test_verdict *verdict, const char *file, int line);
 /* `words` must be part of test_error's message. */
 void assert_refused_at(anyrnn_status status, anyrnn_status expected, const char *words,
                        const char *file, int line);
+
+/* Skips the test, saying why, in a build with that sanitizer. */
+void skip_under_sanitizer(const char *sanitizer, const char *reason);
 
 /* `isa` NULL and `threads` 0 ask for the defaults. */
 anyrnn_device *open_cpu(const char *isa, int32_t threads);

@@ -1,0 +1,68 @@
+/* test_teams.c: random layers large enough for many threads, on a machine that seems to have them.
+ */
+#include "cases/catalog.h"
+#include "support/child.h"
+#include "support/harness.h"
+
+#include <string.h>
+
+enum { RANDOM_LAYERS = 40, FIRST_SEED = 1000 };
+
+static void train_with_a_log(__attribute__((unused)) void *context)
+{
+    anyrnn_device_options options = {.size = sizeof options, .name = "cpu", .threads = 5, .log = 1};
+    anyrnn_device *device = NULL;
+    ASSERT_OK(anyrnn_device_open(&options, &device, &test_error));
+    layer_problem *problem = problem_create(wide_case());
+    assert_layer_solves(create_layer(problem, device), problem);
+}
+
+/* If this fails, support/roomy_machine.c has stopped working, and other tests cover less. */
+TEST(every_call_gets_a_full_team)
+{
+    child_output output = run_in_child(train_with_a_log, NULL);
+    assert_true(strlen(output.err) > 0);
+    for (const char *line = strtok(output.err, "\n"); line; line = strtok(NULL, "\n"))
+        if (!strstr(line, "team=5"))
+            fail_test("expected a team of 5: %s", line);
+}
+
+static layer_case enlarged(uint64_t seed)
+{
+    layer_case spec = catalog_random(seed);
+    test_draws draws = {.seed = seed};
+    anyrnn_layer_options *options = &spec.options;
+    options->hidden_size = 150 + (int64_t)draw_below(&draws, 180);
+    options->input_size = options->skip_input ? options->hidden_size : options->input_size;
+    options->projection_size *= 3;
+    options->layers = 1 + options->layers % 2;
+    spec.batch *= 1 + draw_below(&draws, 2);
+    return spec;
+}
+
+TEST(random_wide_layers_match_the_reference)
+{
+    static const int32_t thread_counts[] = {3, 4, 6, 7, 8, 16};
+    for (uint64_t seed = FIRST_SEED; seed < FIRST_SEED + RANDOM_LAYERS; seed++) {
+        int32_t threads = thread_counts[seed % COUNT_OF(thread_counts)];
+        layer_problem *problem = problem_create(enlarged(seed));
+        anyrnn_device *device = open_cpu(NULL, threads);
+        test_verdict verdict = {0};
+        trial_check_device(problem, device, &verdict);
+        char name[200];
+        catalog_describe(&problem->spec, name, sizeof name);
+        if (!verdict_passed(&verdict))
+            fail_test("%s, %d threads: %s (seed %d)", name, threads, verdict.failure, (int)seed);
+        anyrnn_device_close(device);
+        problem_destroy(problem);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_call_gets_a_full_team),
+        cmocka_unit_test(random_wide_layers_match_the_reference),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
