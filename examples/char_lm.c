@@ -18,7 +18,7 @@
 enum { EMBEDDING = 32, HIDDEN = 192, LAYERS = 2, STEPS = 32, BATCH = 32 };
 /* Training ends after this long, or sooner on a small text, which it would learn by heart. */
 enum { MOST_SECONDS = 30, MOST_PASSES = 14, SAMPLE_BYTES = 600 };
-static const double peak_rate = 0.008, weight_decay = 0.5, dropout = 0.25, temperature = 0.6;
+static const double peak_rate = 0.008, weight_decay = 0.5, dropout = 0.25, temperature = 0.7;
 static const double mean_decay = 0.9, square_decay = 0.99;
 
 static anyrnn_error error;
