@@ -73,6 +73,12 @@ typedef struct anyrnn_device_options {
     int32_t threads; /* at most this many, up to 1024. Default: $ANYRNN_THREADS, else one for each
                         processor in the affinity mask */
     int32_t log;     /* 1: a line for each call on standard error; -1: none. Default: $ANYRNN_LOG */
+    /* To run on a host program's OpenMP threads instead of competing with them, give all three:
+     * its GOMP_parallel, omp_get_num_threads and omp_get_thread_num. A forked child doesn't use
+     * them. */
+    void (*openmp_parallel)(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
+    int (*openmp_thread_count)(void);
+    int (*openmp_thread_number)(void);
 } anyrnn_device_options;
 
 /* The strings live as long as the device. */

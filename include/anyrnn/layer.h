@@ -16,7 +16,7 @@
 #ifndef ANYRNN_LAYER_H
 #define ANYRNN_LAYER_H
 
-#include <anyrnn/base.h>
+#include <anyrnn/graph.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -96,6 +96,10 @@ typedef struct anyrnn_layer_options {
      * directions differ (forward first). */
     const anyrnn_activation *activations;
     int64_t activation_count;
+
+    /* From 0 to 1. In a training call, drops elements of h on its way into weight_hh as `dropout`
+     * does, but the same ones at every step of a row. */
+    double recurrent_dropout;
 } anyrnn_layer_options;
 
 /* A layer holds no parameters until it is frozen, and no state. Threads can share one. */
@@ -169,13 +173,14 @@ typedef struct anyrnn_call {
     const int64_t *lengths;
     /* [T, N] or NULL. A step with 0 is skipped: its input is not read and its output is 0. */
     const uint8_t *mask;
-    /* [T, N] or NULL. A step with 1 starts an episode from a zero state, and no gradient crosses
-     * into the step before. In reverse, the same mark zeroes the state on the way from step t to
-     * step t - 1. A mark counts on a masked step too, but not past the row's length. */
+    /* [T, N] or NULL. A step that is not 0 starts an episode from a zero state, and no gradient
+     * crosses into the step before. In reverse, the same mark zeroes the state on the way from step
+     * t to step t - 1, so one at step 0 does nothing. A mark counts on a masked step too, but not
+     * past the row's length. */
     const uint8_t *reset;
 
     anyrnn_layout layout; /* of input, output, their gradients, mask and reset */
-    bool training;        /* turns dropout on */
+    bool training;        /* turns both kinds of dropout on */
     uint64_t seed;        /* picks the dropped elements, whatever the layout, threads or device */
     anyrnn_tape *tape;    /* needed for a backward call; NULL for inference */
 } anyrnn_call;
@@ -212,6 +217,26 @@ ANYRNN_API anyrnn_status anyrnn_layer_backward(const anyrnn_layer *layer, const 
  * only lengths and mask are read; the rest may be NULL. */
 ANYRNN_API anyrnn_status anyrnn_layer_explain(const anyrnn_layer *layer, const anyrnn_call *call,
                                               anyrnn_report *report, anyrnn_error *error);
+
+/* ---- A layer's cells inside a graph of your own: for a whole model in one program, or for higher
+ * derivatives. States are listed by layer, then direction, then hidden before cell. */
+
+typedef struct anyrnn_layer_values {
+    size_t size;
+    anyrnn_scan *scan;
+    anyrnn_value *input;             /* [N, I] inside the scan */
+    anyrnn_value *const *parameters; /* one for each, in order; used even if the layer is frozen */
+    anyrnn_value *const *initial;    /* [N, P] or [N, H] for each state */
+    anyrnn_value *seed;              /* as for anyrnn_random; NULL turns dropout off */
+    /* Optional results */
+    anyrnn_value **final;       /* one for each state, outside the scan */
+    anyrnn_value **cell_output; /* LSTM: the last layer's c, [N, D H] inside the scan */
+} anyrnn_layer_values;
+
+/* Sets `output` to [N, D P] inside the scan. */
+ANYRNN_API anyrnn_status anyrnn_layer_apply(const anyrnn_layer *layer, anyrnn_graph *graph,
+                                            const anyrnn_layer_values *values,
+                                            anyrnn_value **output, anyrnn_error *error);
 
 #ifdef __cplusplus
 }

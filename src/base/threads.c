@@ -20,18 +20,19 @@ typedef struct worker {
 } worker;
 
 static struct {
+    thread_barrier finished;
     pthread_mutex_t owner; /* held through a parallel call, and to change `users` */
     int users, started;
+    bool is_forked; /* GNU OpenMP hangs in a child */
 
     /* The job. No `work` tells the workers to end. */
     parallel_work *work;
     void *context;
     int count;
-    thread_barrier finished;
 
     pthread_mutex_t sleep_lock;
     pthread_cond_t wake;
-    _Alignas(CACHE_LINE) atomic_int sleepers;
+    atomic_int sleepers;
 } pool = {.owner = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER};
@@ -152,8 +153,24 @@ static void post_job(parallel_work *work, void *context, int count)
     wake_sleepers();
 }
 
-void ar_parallel(int threads, parallel_work *work, void *context)
+typedef struct lent_job {
+    const lent_threads *lent;
+    parallel_work *work;
+    void *context;
+} lent_job;
+
+static void run_on_lent_thread(void *argument)
 {
+    const lent_job *job = argument;
+    job->work(job->context, job->lent->number(), job->lent->count());
+}
+
+void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, void *context)
+{
+    if (threads > 1 && lent->parallel && !pool.is_forked) {
+        lent->parallel(run_on_lent_thread, &(lent_job){lent, work, context}, (unsigned)threads, 0);
+        return;
+    }
     if (threads <= 1 || pthread_mutex_trylock(&pool.owner) != 0) {
         work(context, 0, 1);
         return;
@@ -173,6 +190,7 @@ static void forget_workers(void)
     pool.owner = pool.sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool.wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pool.started = 0;
+    pool.is_forked = true;
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.finished.arrived, 0);
 }

@@ -17,10 +17,18 @@ int64_t ar_nanoseconds(void);
 void ar_pool_enter(void);
 void ar_pool_leave(void);
 
+typedef void parallel_work(void *context, int index, int count);
+
+/* See anyrnn_device_options. All NULL means the pool. */
+typedef struct lent_threads {
+    void (*parallel)(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
+    int (*count)(void);
+    int (*number)(void);
+} lent_threads;
+
 /* Runs work(context, index, count) for each index below `count`, all at the same time. `count` is
  * at most `threads`: it is 1 when another caller has the pool, and less if threads can't start. */
-typedef void parallel_work(void *context, int index, int count);
-void ar_parallel(int threads, parallel_work *work, void *context);
+void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, void *context);
 
 /* All zero to begin with. */
 typedef struct thread_barrier {

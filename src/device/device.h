@@ -9,6 +9,7 @@
 
 struct anyrnn_tape {
     uint64_t program;       /* the serial number of the one that recorded it; 0 if empty */
+    text_line name;         /* of that program */
     host_memory dimensions; /* of that run */
     /* The device's own */
     host_memory saved;

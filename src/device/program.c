@@ -11,7 +11,7 @@
 struct anyrnn_program {
     ar_scope scope;
     uint64_t serial;
-    const char *name;
+    text_line name;
     anyrnn_device *device;
     const plan *plan;
     executable *compiled;
@@ -37,7 +37,7 @@ static anyrnn_status check_list(const char *name, const void *list, int64_t coun
         return AR_INVALID(error, "the count of %s is %" PRId64 ", expected 0 to %d", name, count,
                           INT_MAX / 4);
     if (count > 0 && !list)
-        return AR_INVALID(error, "%s is NULL, expected %" PRId64 " entries", name, count);
+        return AR_INVALID(error, "%s is NULL, expected a list of %" PRId64, name, count);
     return ANYRNN_OK;
 }
 
@@ -99,7 +99,7 @@ static anyrnn_status build(anyrnn_program *program, const anyrnn_graph *graph,
     if (setjmp(scope->escape))
         return ar_scope_status(scope, error);
     const device_table *table = program->device->table;
-    program->name = ar_format(scope, "%s", options->name ? options->name : "graph");
+    ar_append_text(&program->name, "%s", options->name ? options->name : "graph");
     program->plan = ar_make_plan(scope, graph, options);
     program->compiled = table->compile(program->device, scope, program->plan);
     device_call setup = {PART_SETUP, WANTED_ALWAYS, AR_NEW(scope, int64_t, graph->dimensions.count),
@@ -144,6 +144,14 @@ void anyrnn_program_destroy(anyrnn_program *program)
     free(program);
 }
 
+static text_line dimensions_text(const anyrnn_graph *graph, const int64_t *dimensions)
+{
+    text_line line = {0};
+    for (int i = 0; i < graph->dimensions.count; i++)
+        ar_append_text(&line, " %s=%" PRId64, graph->dimensions.items[i], dimensions[i]);
+    return line;
+}
+
 static anyrnn_status read_call(const anyrnn_program *program, const anyrnn_run *run, plan_part part,
                                device_call *call, anyrnn_error *error)
 {
@@ -160,8 +168,9 @@ static anyrnn_status read_call(const anyrnn_program *program, const anyrnn_run *
         int64_t elements = ar_element_count(&buffer->shape, given.dimensions);
         if (ar_times(elements, ar_type_bytes(buffer->type)) == AR_TOO_LARGE)
             return AR_INVALID(error,
-                              "the sizes are too large: an array of shape %s overflows, "
+                              "the sizes are too large: with%s, an array of shape %s overflows, "
                               "expected under 2^60 bytes",
+                              dimensions_text(graph, given.dimensions).text,
                               ar_shape_text(graph, &buffer->shape).text);
     }
     *call = (device_call){
@@ -218,10 +227,8 @@ static anyrnn_status run_part(const anyrnn_program *program, device_call *call, 
     double microseconds = (double)(ar_nanoseconds() - start) / 1e3;
 
     const anyrnn_graph *graph = program->plan->graph;
-    text_line sizes = {0};
-    for (int i = 0; i < graph->dimensions.count; i++)
-        ar_append_text(&sizes, " %s=%" PRId64, graph->dimensions.items[i], call->dimensions[i]);
-    fprintf(stderr, "anyrnn: %s %s%s %s %s %s %.1f us\n", device->info.name, program->name,
+    text_line sizes = dimensions_text(graph, call->dimensions);
+    fprintf(stderr, "anyrnn: %s %s%s %s %s %s %.1f us\n", device->info.name, program->name.text,
             sizes.text, ar_type_name(graph->type), call->part == PART_MAIN ? "forward" : "backward",
             schedule.text, microseconds);
     return ANYRNN_OK;
@@ -256,6 +263,7 @@ anyrnn_status anyrnn_program_run(const anyrnn_program *program, const anyrnn_run
         ((int64_t *)tape->dimensions.bytes)[i] = call.dimensions[i];
     AR_TRY(run_part(program, &call, error));
     tape->program = program->serial;
+    tape->name = program->name;
     return ANYRNN_OK;
 }
 
@@ -263,12 +271,17 @@ static anyrnn_status check_tape_fits(const anyrnn_program *program, const device
                                      anyrnn_error *error)
 {
     const anyrnn_tape *tape = call->tape;
-    if (!tape || tape->program != program->serial)
+    if (!tape || !tape->program)
         return AR_INVALID(error, "tape %s, expected that of this call's forward call",
-                          !tape           ? "is NULL"
-                          : tape->program ? "is from another program or layer, or from a call with "
-                                            "other options"
-                                          : "holds no forward call");
+                          tape ? "holds no forward call" : "is NULL");
+    if (tape->program != program->serial && strcmp(tape->name.text, program->name.text) != 0)
+        return AR_INVALID(error,
+                          "tape is from another program or layer, or a call with other options: "
+                          "\"%s\", expected \"%s\"",
+                          tape->name.text, program->name.text);
+    if (tape->program != program->serial)
+        return AR_INVALID(error, "tape is from another program or layer, or from before a freeze, "
+                                 "expected that of this call's forward call");
     const anyrnn_graph *graph = program->plan->graph;
     const int64_t *recorded = (const int64_t *)tape->dimensions.bytes;
     for (int i = 0; i < graph->dimensions.count; i++)
@@ -303,7 +316,7 @@ anyrnn_status anyrnn_program_explain(const anyrnn_program *program, const anyrnn
             break;
         text_line heading = {0};
         ar_append_text(&heading, "%s %s", part == PART_MAIN ? "forward" : "backward",
-                       program->name);
+                       program->name.text);
         ar_print_line(&copy, &heading);
         device_call call = {part, ~(output_set)0, given.dimensions, .inputs = given.inputs};
         AR_TRY(program->device->table->explain(program->compiled, &call, &copy, error));

@@ -6,16 +6,19 @@
 #include <stdlib.h>
 
 /* Opens every builder call: returns `failure` if the graph has failed, or when the call fails. */
-#define ENTER(graph, failure)                                                                      \
+#define ENTER(graph, failure) ENTER_AS(__func__, graph, failure)
+#define ENTER_AS(call, graph, failure)                                                             \
     do {                                                                                           \
         if (!(graph) || (graph)->scope->error.status != ANYRNN_OK)                                 \
             return failure;                                                                        \
-        if (setjmp((graph)->scope->escape))                                                        \
+        if (setjmp((graph)->scope->escape)) {                                                      \
+            name_the_call(graph, call);                                                            \
             return failure;                                                                        \
+        }                                                                                          \
     } while (0)
 
 /* Checks that a value or scan argument belongs to `graph`. */
-#define OWN(object) require_own(graph, __func__, #object, (object) ? (object)->graph : NULL)
+#define OWN(object) require_own(graph, #object, (object) ? (object)->graph : NULL)
 
 /* A graph and its scope are one allocation. */
 typedef struct owned_graph {
@@ -49,11 +52,17 @@ anyrnn_status anyrnn_graph_status(const anyrnn_graph *graph, anyrnn_error *error
     return ar_scope_status(graph->scope, error);
 }
 
-static void require_own(anyrnn_graph *graph, const char *call, const char *name,
-                        const anyrnn_graph *owner)
+/* The failure is reported later, so its message has to say where it arose. */
+static void name_the_call(anyrnn_graph *graph, const char *call)
+{
+    anyrnn_error cause = graph->scope->error;
+    ar_describe_error(&graph->scope->error, cause.status, "%s: %s", call, cause.message);
+}
+
+static void require_own(anyrnn_graph *graph, const char *name, const anyrnn_graph *owner)
 {
     if (owner != graph)
-        AR_REJECT(graph, "%s: %s is %s, expected one of this graph", call, name,
+        AR_REJECT(graph, "%s is %s, expected one of this graph", name,
                   owner ? "from another graph" : "NULL");
 }
 
@@ -75,11 +84,11 @@ static shape read_shape(anyrnn_graph *graph, int32_t rank, const int64_t *sizes)
 {
     require_range(graph, "rank", rank, 0, MOST_AXES);
     if (rank > 0 && !sizes)
-        AR_REJECT(graph, "shape is NULL, expected %d sizes", rank);
+        AR_REJECT(graph, "sizes is NULL, expected a list of %d", rank);
     shape read = {.rank = rank};
     for (int axis = 0; axis < rank; axis++) {
         text_line name = {0};
-        ar_append_text(&name, "shape[%d]", axis);
+        ar_append_text(&name, "sizes[%d]", axis);
         require_size(graph, name.text, sizes[axis]);
         read.sizes[axis] = sizes[axis];
     }
@@ -175,14 +184,14 @@ anyrnn_value *anyrnn_full(anyrnn_graph *graph, double number, int32_t rank, cons
 anyrnn_value *anyrnn_count(anyrnn_graph *graph, int64_t dimension)
 {
     ENTER(graph, NULL);
-    require_size(graph, "count: dimension", dimension);
+    require_size(graph, "dimension", dimension);
     return ar_add_node(graph, &(node){.op = OP_COUNT, .is.start = dimension});
 }
 
 anyrnn_value *anyrnn_range(anyrnn_graph *graph, int64_t size)
 {
     ENTER(graph, NULL);
-    require_size(graph, "range: size", size);
+    require_size(graph, "size", size);
     return ar_add_node(graph, &(node){.op = OP_RANGE, .shape = {1, {size}}});
 }
 
@@ -201,7 +210,7 @@ anyrnn_value *anyrnn_random(anyrnn_graph *graph, anyrnn_value *seed, anyrnn_valu
     ENTER(graph, NULL);
     OWN(seed);
     OWN(like);
-    require_input(graph, "random: seed", seed, ANYRNN_INT64, &(shape){0});
+    require_input(graph, "seed", seed, ANYRNN_INT64, &(shape){0});
     return ar_add_node(graph, &(node){.op = OP_RANDOM,
                                       .scan = like->scan,
                                       .shape = like->shape,
@@ -214,7 +223,7 @@ anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_function function, anyrnn
 {
     ENTER(graph, NULL);
     OWN(x);
-    require_range(graph, "unary: function", function, ANYRNN_NEGATE, ANYRNN_DETACH);
+    require_range(graph, "function", function, ANYRNN_NEGATE, ANYRNN_DETACH);
     return ar_map(graph, function, x, NULL, NULL);
 }
 
@@ -224,7 +233,7 @@ anyrnn_value *anyrnn_binary(anyrnn_graph *graph, anyrnn_function function, anyrn
     ENTER(graph, NULL);
     OWN(a);
     OWN(b);
-    require_range(graph, "binary: function", function, ANYRNN_ADD, ANYRNN_EQUAL);
+    require_range(graph, "function", function, ANYRNN_ADD, ANYRNN_EQUAL);
     return ar_map(graph, function, a, b, NULL);
 }
 
@@ -259,7 +268,7 @@ anyrnn_value *anyrnn_reduce(anyrnn_graph *graph, anyrnn_reduction reduction, any
 {
     ENTER(graph, NULL);
     OWN(x);
-    require_range(graph, "reduce: reduction", reduction, ANYRNN_SUM, ANYRNN_MAX);
+    require_range(graph, "reduction", reduction, ANYRNN_SUM, ANYRNN_MAX);
     return ar_reduce(graph, reduction == ANYRNN_SUM ? FN_SUM : FN_MAX, x,
                      read_axis(graph, x, axis));
 }
@@ -288,7 +297,7 @@ anyrnn_value *anyrnn_concat(anyrnn_graph *graph, anyrnn_value *const *parts, int
                             int32_t axis)
 {
     ENTER(graph, NULL);
-    require_own_list(graph, "concat: parts", parts, count);
+    require_own_list(graph, "parts", parts, count);
     return ar_concat(graph, (node **)parts, count, read_axis(graph, parts[0], axis));
 }
 
@@ -329,22 +338,22 @@ anyrnn_value *anyrnn_gather(anyrnn_graph *graph, anyrnn_value *table, anyrnn_val
 
 static void check_scan(anyrnn_graph *graph, const anyrnn_scan *scan)
 {
-    require_size(graph, "scan: steps", scan->steps);
-    require_size(graph, "scan: batch", scan->batch.sizes[0]);
-    require_range(graph, "scan: layout", scan->layout, ANYRNN_TIME_MAJOR, ANYRNN_PACKED);
+    require_size(graph, "steps", scan->steps);
+    require_size(graph, "batch", scan->batch.sizes[0]);
+    require_range(graph, "layout", scan->layout, ANYRNN_TIME_MAJOR, ANYRNN_PACKED);
     if (scan->layout == ANYRNN_PACKED)
-        require_size(graph, "scan: tokens", scan->tokens);
+        require_size(graph, "tokens", scan->tokens);
     else if (scan->tokens != 0)
-        AR_REJECT(graph, "scan: tokens is set, expected 0 unless the layout is ANYRNN_PACKED");
+        AR_REJECT(graph, "tokens is set, expected 0 unless the layout is ANYRNN_PACKED");
 
     shape flags = ar_sequence_shape(scan, scan->layout == ANYRNN_BATCH_MAJOR, 0);
     flags.rank = 2;
     if (scan->lengths)
-        require_input(graph, "scan: lengths", scan->lengths, ANYRNN_INT64, &scan->batch);
+        require_input(graph, "lengths", scan->lengths, ANYRNN_INT64, &scan->batch);
     if (scan->mask)
-        require_input(graph, "scan: mask", scan->mask, ANYRNN_BOOL, &flags);
+        require_input(graph, "mask", scan->mask, ANYRNN_BOOL, &flags);
     if (scan->reset)
-        require_input(graph, "scan: reset", scan->reset, ANYRNN_BOOL, &flags);
+        require_input(graph, "reset", scan->reset, ANYRNN_BOOL, &flags);
 }
 
 anyrnn_scan *anyrnn_scan_create(anyrnn_graph *graph, const anyrnn_scan_options *options)
@@ -352,7 +361,7 @@ anyrnn_scan *anyrnn_scan_create(anyrnn_graph *graph, const anyrnn_scan_options *
     ENTER(graph, NULL);
     anyrnn_scan_options given;
     if (ar_read_struct("options", options, &given, sizeof given, &graph->scope->error) != ANYRNN_OK)
-        return NULL;
+        ar_escape(graph->scope);
     anyrnn_scan model = {.steps = given.steps,
                          .batch = {1, {given.batch}},
                          .layout = given.layout,
@@ -402,21 +411,21 @@ anyrnn_value *anyrnn_scan_write(anyrnn_graph *graph, anyrnn_value *step)
     ENTER(graph, NULL);
     OWN(step);
     if (!step->scan)
-        AR_REJECT(graph, "scan_write: step is outside any scan, expected a value inside one");
+        AR_REJECT(graph, "step is outside any scan, expected a value inside one");
     return ar_write(graph, step, step->scan->layout);
 }
 
-static bool differentiate(anyrnn_graph *graph, node *const *values, node *const *weights,
-                          int32_t value_count, node *const *wrt, node **gradients,
-                          int32_t wrt_count)
+static bool try_differentiating(anyrnn_graph *graph, node *const *values, node *const *weights,
+                                int32_t value_count, node *const *wrt, node **gradients,
+                                int32_t wrt_count)
 {
-    ENTER(graph, false);
-    require_own_list(graph, "differentiate: values", values, value_count);
+    ENTER_AS("anyrnn_differentiate", graph, false);
+    require_own_list(graph, "values", values, value_count);
     if (weights)
-        require_own_list(graph, "differentiate: weights", weights, value_count);
-    require_own_list(graph, "differentiate: wrt", wrt, wrt_count);
+        require_own_list(graph, "weights", weights, value_count);
+    require_own_list(graph, "wrt", wrt, wrt_count);
     if (!gradients)
-        AR_REJECT(graph, "differentiate: gradients is NULL, expected room for %d", wrt_count);
+        AR_REJECT(graph, "gradients is NULL, expected room for %d", wrt_count);
     ar_differentiate(graph, values, weights, value_count, wrt, gradients, wrt_count);
     return true;
 }
@@ -425,7 +434,8 @@ void anyrnn_differentiate(anyrnn_graph *graph, anyrnn_value *const *values,
                           anyrnn_value *const *weights, int32_t value_count,
                           anyrnn_value *const *wrt, anyrnn_value **gradients, int32_t wrt_count)
 {
-    if (!differentiate(graph, values, weights, value_count, wrt, gradients, wrt_count) && gradients)
+    if (!try_differentiating(graph, values, weights, value_count, wrt, gradients, wrt_count) &&
+        gradients)
         for (int i = 0; i < wrt_count; i++)
             gradients[i] = NULL;
 }

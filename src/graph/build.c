@@ -90,7 +90,7 @@ node *ar_map(anyrnn_graph *graph, int function, node *a, node *b, node *c)
 
 node *ar_product(anyrnn_graph *graph, node *x, node *matrix, bool transposed)
 {
-    const char *what = transposed ? "linear: weight" : "matmul: matrix";
+    const char *what = transposed ? "weight" : "matrix";
     ar_require_outside(graph, what, matrix);
     if (matrix->shape.rank != 2 || !ar_shape_is_fixed(&matrix->shape))
         AR_REJECT(graph, "%s has shape %s, expected two fixed sizes", what, SHAPE_TEXT(matrix));
@@ -114,25 +114,24 @@ node *ar_total(anyrnn_graph *graph, node *x)
     return derive(graph, (node){.op = OP_TOTAL, .shape = {1, {ar_width(x)}}}, x);
 }
 
-static void require_row_axis(anyrnn_graph *graph, const char *operation, const node *x, int axis)
+static void require_row_axis(anyrnn_graph *graph, const node *x, int axis)
 {
     if (x->scan && axis != 1)
         AR_RAISE(graph->scope, ANYRNN_UNSUPPORTED,
-                 "%s: axis is %d (the batch), expected 1: inside a scan, rows are independent",
-                 operation, axis);
+                 "axis is %d (the batch), expected 1: inside a scan, rows are independent", axis);
 }
 
-static void require_fixed_axis(anyrnn_graph *graph, const char *operation, const node *x, int axis)
+static void require_fixed_axis(anyrnn_graph *graph, const node *x, int axis)
 {
-    require_row_axis(graph, operation, x, axis);
+    require_row_axis(graph, x, axis);
     if (x->shape.sizes[axis] < 0)
-        AR_REJECT(graph, "%s: axis %d of %s is a dimension, expected a fixed size", operation, axis,
+        AR_REJECT(graph, "axis %d of %s is a dimension, expected a fixed size", axis,
                   SHAPE_TEXT(x));
 }
 
 node *ar_reduce(anyrnn_graph *graph, int function, node *x, int axis)
 {
-    require_row_axis(graph, "reduce", x, axis);
+    require_row_axis(graph, x, axis);
     node model = {.op = OP_REDUCE,
                   .scan = x->scan,
                   .shape = x->shape,
@@ -146,11 +145,11 @@ node *ar_reduce(anyrnn_graph *graph, int function, node *x, int axis)
 
 node *ar_slice(anyrnn_graph *graph, node *x, int axis, int64_t start, int64_t count)
 {
-    require_fixed_axis(graph, "slice", x, axis);
+    require_fixed_axis(graph, x, axis);
     int64_t size = x->shape.sizes[axis];
     if (start < 0 || count < 1 || count > size - start)
         AR_REJECT(graph,
-                  "slice: start is %" PRId64 " and count is %" PRId64
+                  "start is %" PRId64 " and count is %" PRId64
                   ", expected 1 or more elements within the %" PRId64 " of axis %d",
                   start, count, size, axis);
     node model = {
@@ -171,14 +170,14 @@ node *ar_concat(anyrnn_graph *graph, node **parts, int count, int axis)
     for (int i = 0; i < count; i++) {
         if (parts[i]->scan != model.scan)
             AR_REJECT(graph,
-                      "concat: parts[%d] and parts[0] are not in the same scan, expected "
+                      "parts[%d] and parts[0] are not in the same scan, expected "
                       "all in one or all outside",
                       i);
         model.shape.sizes[axis] = parts[i]->shape.sizes[axis];
         if (!ar_same_shape(&parts[i]->shape, &model.shape))
-            AR_REJECT(graph, "concat: parts[%d] has shape %s, expected %s except on axis %d", i,
+            AR_REJECT(graph, "parts[%d] has shape %s, expected %s except on axis %d", i,
                       SHAPE_TEXT(parts[i]), SHAPE_TEXT(parts[0]), axis);
-        require_fixed_axis(graph, "concat", parts[i], axis);
+        require_fixed_axis(graph, parts[i], axis);
         size = ar_plus(size, parts[i]->shape.sizes[axis]);
     }
     model.shape.sizes[axis] = size;
@@ -187,16 +186,16 @@ node *ar_concat(anyrnn_graph *graph, node **parts, int count, int axis)
 
 node *ar_reshape(anyrnn_graph *graph, node *x, const shape *to)
 {
-    ar_require_outside(graph, "reshape: x", x);
+    ar_require_outside(graph, "x", x);
     if (!ar_same_element_count(&x->shape, to))
-        AR_REJECT(graph, "reshape: shape is %s, expected as many elements as %s",
+        AR_REJECT(graph, "sizes is %s, expected as many elements as %s",
                   ar_shape_text(graph, to).text, SHAPE_TEXT(x));
     return derive(graph, (node){.op = OP_RESHAPE, .shape = *to}, x);
 }
 
 node *ar_transpose(anyrnn_graph *graph, node *x, int axis, int other_axis)
 {
-    ar_require_outside(graph, "transpose: x", x);
+    ar_require_outside(graph, "x", x);
     node model = {
         .op = OP_TRANSPOSE, .shape = x->shape, .is = {.axis = axis, .other_axis = other_axis}};
     model.shape.sizes[axis] = x->shape.sizes[other_axis];
@@ -206,15 +205,14 @@ node *ar_transpose(anyrnn_graph *graph, node *x, int axis, int other_axis)
 
 node *ar_gather(anyrnn_graph *graph, node *table, node *indices)
 {
-    ar_require_outside(graph, "gather: table", table);
+    ar_require_outside(graph, "table", table);
     if (indices->type != ANYRNN_INT32 && indices->type != ANYRNN_INT64)
-        AR_REJECT(graph, "gather: indices is %s, expected an int32 or int64 input",
+        AR_REJECT(graph, "indices is %s, expected an int32 or int64 input",
                   ar_type_name(indices->type));
     if (table->shape.sizes[0] < 1)
-        AR_REJECT(graph, "gather: table has shape %s, expected a fixed first axis",
-                  SHAPE_TEXT(table));
+        AR_REJECT(graph, "table has shape %s, expected a fixed first axis", SHAPE_TEXT(table));
     if (indices->shape.rank + table->shape.rank - 1 > MOST_AXES)
-        AR_REJECT(graph, "gather: table %s at indices %s has too many axes, expected up to %d",
+        AR_REJECT(graph, "table %s at indices %s has too many axes, expected up to %d",
                   SHAPE_TEXT(table), SHAPE_TEXT(indices), MOST_AXES);
     node model = {.op = OP_GATHER, .shape = indices->shape};
     for (int axis = 1; axis < table->shape.rank; axis++)
@@ -239,7 +237,7 @@ static node entering(anyrnn_graph *graph, const char *what, anyrnn_scan *scan, c
 
 node *ar_read(anyrnn_graph *graph, anyrnn_scan *scan, node *array, int layout)
 {
-    const char *what = layout == LAYOUT_HELD ? "scan_hold: rows" : "scan_read: sequence";
+    const char *what = layout == LAYOUT_HELD ? "rows" : "sequence";
     node model = entering(graph, what, scan, array, layout);
     model.op = OP_READ;
     model.is.layout = layout;
@@ -255,7 +253,7 @@ node *ar_write(anyrnn_graph *graph, node *step, int layout)
 node *ar_state(anyrnn_graph *graph, anyrnn_scan *scan, node *initial, bool reverse,
                bool ignores_first_reset)
 {
-    node model = entering(graph, "scan_state: initial", scan, initial, LAYOUT_HELD);
+    node model = entering(graph, "initial", scan, initial, LAYOUT_HELD);
     model.op = OP_STATE;
     model.is.reverse = reverse;
     model.is.ignores_first_reset = ignores_first_reset;
@@ -265,12 +263,12 @@ node *ar_state(anyrnn_graph *graph, anyrnn_scan *scan, node *initial, bool rever
 node *ar_carry(anyrnn_graph *graph, node *state, node *next)
 {
     if (state->op != OP_STATE)
-        AR_REJECT(graph, "scan_carry: state is not a state, expected one from anyrnn_scan_state");
+        AR_REJECT(graph, "state is not a state, expected one from anyrnn_scan_state");
     if (state->carry)
-        AR_REJECT(graph, "scan_carry: state has a next value already, expected only one");
+        AR_REJECT(graph, "state has a next value already, expected only one");
     if (next->scan != state->scan)
-        AR_REJECT(graph, "scan_carry: next is not inside the state's scan, expected it there");
-    ar_require_shape(graph, "scan_carry: next", next, &state->shape);
+        AR_REJECT(graph, "next is not inside the state's scan, expected it there");
+    ar_require_shape(graph, "next", next, &state->shape);
     node model = {.op = OP_CARRY, .scan = state->scan, .shape = state->shape};
     state->carry = combine(graph, model, state, next);
     return derive(graph, (node){.op = OP_FINAL, .shape = state->shape}, state->carry);

@@ -52,13 +52,17 @@ static void advance(search *pass)
 {
     visit *top = &pass->path.items[pass->path.count - 1];
     const node *at = top->at;
-    if (top->next_edge == at->operand_count + (at->carry != NULL)) {
+    int edge = top->next_edge;
+    node *target = edge < at->operand_count    ? at->operands[edge]
+                   : edge == at->operand_count ? at->carry
+                                               : NULL;
+    if (!target) {
         pass->path.count--;
         if (pass->lowest[at->id] == pass->arrival[at->id])
             close_component(pass, at);
         return;
     }
-    node *target = top->next_edge < at->operand_count ? at->operands[top->next_edge] : at->carry;
+
     if (!pass->arrival[target->id]) {
         arrive(pass, target); /* the edge is looked at again on the way back */
         return;

@@ -315,6 +315,13 @@ static void spread_activity(const anyrnn_graph *graph, const bool *needed, bool 
     }
 }
 
+static text_line member_name(const char *list, int index)
+{
+    text_line name = {0};
+    ar_append_text(&name, "%s[%d]", list, index);
+    return name;
+}
+
 void ar_differentiate(anyrnn_graph *graph, node *const *values, node *const *weights,
                       int value_count, node *const *wrt, node **gradients, int wrt_count)
 {
@@ -325,16 +332,16 @@ void ar_differentiate(anyrnn_graph *graph, node *const *values, node *const *wei
     bool *needed = AR_NEW(graph->scope, bool, count);
     ar_mark_needed(graph->scope, values, value_count, needed);
     for (int i = 0; i < wrt_count; i++) {
-        ar_require_outside(graph, "differentiate: a member of wrt", wrt[i]);
+        ar_require_outside(graph, member_name("wrt", i).text, wrt[i]);
         pass.active[wrt[i]->id] = true;
     }
     spread_activity(graph, needed, pass.active);
 
     for (int i = 0; i < value_count; i++) {
-        ar_require_outside(graph, "differentiate: a member of values", values[i]);
+        ar_require_outside(graph, member_name("values", i).text, values[i]);
         node *weight = weights ? weights[i] : filled_like(graph, 1, NULL, &values[i]->shape);
-        ar_require_outside(graph, "differentiate: a member of weights", weight);
-        ar_require_shape(graph, "differentiate: a member of weights", weight, &values[i]->shape);
+        ar_require_outside(graph, member_name("weights", i).text, weight);
+        ar_require_shape(graph, member_name("weights", i).text, weight, &values[i]->shape);
         contribute(&pass, values[i], weight);
     }
     for (int id = count - 1; id >= 0; id--)

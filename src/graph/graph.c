@@ -2,6 +2,7 @@
 #include "graph/graph.h"
 
 #include "base/random.h"
+#include "base/sizes.h"
 #include "base/types.h"
 
 #include <string.h>
@@ -37,6 +38,9 @@ static size_t depth_bytes(const node *of)
 
 node *ar_add_node(anyrnn_graph *graph, const node *model)
 {
+    if (ar_times(ar_product_of_fixed_sizes(&model->shape), sizeof(double)) == AR_TOO_LARGE)
+        AR_REJECT(graph, "shape %s is too large and overflows, expected under 2^57 elements",
+                  ar_shape_text(graph, &model->shape).text);
     node *added = AR_NEW(graph->scope, node, 1);
     *added = *model;
     added->id = graph->nodes.count;

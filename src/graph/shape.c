@@ -26,7 +26,7 @@ bool ar_shape_is_fixed(const shape *of)
     return true;
 }
 
-static int64_t product_of_fixed_sizes(const shape *of)
+int64_t ar_product_of_fixed_sizes(const shape *of)
 {
     int64_t product = 1;
     for (int axis = 0; axis < of->rank; axis++)
@@ -52,8 +52,8 @@ static bool has_dimensions_of(const shape *a, const shape *b)
 
 bool ar_same_element_count(const shape *a, const shape *b)
 {
-    return product_of_fixed_sizes(a) == product_of_fixed_sizes(b) && has_dimensions_of(a, b) &&
-           has_dimensions_of(b, a);
+    return ar_product_of_fixed_sizes(a) == ar_product_of_fixed_sizes(b) &&
+           has_dimensions_of(a, b) && has_dimensions_of(b, a);
 }
 
 bool ar_broadcast_shapes(const shape *a, const shape *b, shape *result)

@@ -23,6 +23,7 @@ static inline int64_t ar_size_in_run(int64_t size, const int64_t *dimensions)
 
 /* AR_TOO_LARGE on overflow. */
 int64_t ar_element_count(const shape *of, const int64_t *dimensions);
+int64_t ar_product_of_fixed_sizes(const shape *of);
 
 bool ar_same_shape(const shape *a, const shape *b);
 bool ar_shape_is_fixed(const shape *of);

@@ -101,7 +101,9 @@ static anyrnn_status bind_call(binding *bound, const anyrnn_layer *layer, const 
     AR_REQUIRE(error, layer);
     AR_TRY(ar_read_struct("call", given, call, sizeof *call, error));
     AR_TRY(check_call(layer, call, error));
-    bool drops = call->training && layer->options.dropout > 0 && layer->options.layers > 1;
+    const anyrnn_layer_options *options = &layer->options;
+    bool drops = call->training &&
+                 ((options->dropout > 0 && options->layers > 1) || options->recurrent_dropout > 0);
     AR_TRY(ar_layer_program(layer, (variant){call->layout, drops, call->tape != NULL},
                             &bound->program, error));
     bound->layer = layer;

@@ -88,7 +88,9 @@ static value *from_input(const cell_step *step, value *x, value *bias)
 
 static value *from_state(const cell_step *step, value *h, value *bias)
 {
-    return plus(step, anyrnn_linear(step->graph, h, step->parameters[WEIGHT_HH]), bias);
+    value *seen =
+        step->recurrent_scales ? anyrnn_multiply(step->graph, h, step->recurrent_scales) : h;
+    return plus(step, anyrnn_linear(step->graph, seen, step->parameters[WEIGHT_HH]), bias);
 }
 
 static value *gate_sums(const cell_step *step, value *x, value *h)

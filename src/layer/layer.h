@@ -78,12 +78,13 @@ typedef struct cell_step {
     const anyrnn_layer *layer;
     const anyrnn_activation *activations;
     anyrnn_value *parameters[PARAMETER_KINDS];
+    anyrnn_value *recurrent_scales; /* of recurrent dropout, or NULL */
 } cell_step;
 
 /* Replaces `states` by their next values. The first is also the cell's output. */
 void ar_build_cell(const cell_step *step, anyrnn_value *x, anyrnn_value **states);
 
-/* stack.c */
+/* variant.c */
 anyrnn_status ar_compile_variant(const anyrnn_layer *layer, variant wanted,
                                  anyrnn_program **program, anyrnn_error *error);
 

@@ -40,6 +40,9 @@ static anyrnn_status check_ranges(const anyrnn_layer_options *options, anyrnn_er
                           error));
     if (!(options->dropout >= 0 && options->dropout <= 1))
         return AR_INVALID(error, "dropout is %g, expected 0 to 1", options->dropout);
+    if (!(options->recurrent_dropout >= 0 && options->recurrent_dropout <= 1))
+        return AR_INVALID(error, "recurrent_dropout is %g, expected 0 to 1",
+                          options->recurrent_dropout);
     if (!(options->gate_clip >= 0))
         return AR_INVALID(error, "gate_clip is %g, expected 0 (none) or more", options->gate_clip);
     if (!(options->cell_min <= options->cell_max))

@@ -63,8 +63,11 @@ anyrnn_status ar_list_parameters(anyrnn_layer *layer, anyrnn_error *error)
         }
     }
     if (ar_times(layer->parameter_elements, ar_type_bytes(layer->options.type)) == AR_TOO_LARGE)
-        return AR_INVALID(error, "the sizes are too large: the parameters overflow, expected under "
-                                 "2^60 bytes");
+        return AR_INVALID(error,
+                          "hidden_size is %" PRId64
+                          " and layers is %d: the sizes are too large and the parameters overflow, "
+                          "expected under 2^60 bytes",
+                          layer->options.hidden_size, layer->options.layers);
     return ANYRNN_OK;
 }
 

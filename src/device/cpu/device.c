@@ -40,6 +40,11 @@ static anyrnn_status open_cpu(anyrnn_device *device, const anyrnn_device_options
                               anyrnn_error *error)
 {
     cpu_device found = {.processors = ar_processor_count(), .description = ar_processor_name()};
+    found.lent = (lent_threads){options->openmp_parallel, options->openmp_thread_count,
+                                options->openmp_thread_number};
+    if (!found.lent.parallel != !found.lent.count || !found.lent.parallel != !found.lent.number)
+        return AR_INVALID(error, "only some of openmp_parallel, openmp_thread_count and "
+                                 "openmp_thread_number are given, expected all or none");
     AR_TRY(ar_choose_isa(options->isa, &found.isa, &found.isas, error));
     found.threads =
         options->threads ? options->threads : (int)ar_min(found.processors, MOST_THREADS);
@@ -96,7 +101,7 @@ static void run_threads(cpu_run *run)
     int64_t start = is_watched ? ar_nanoseconds() : 0;
     if (is_watched && start < atomic_load(&crowded_until))
         disband_teams(run);
-    ar_parallel(run->threads, ar_run_waves, run);
+    ar_parallel(&run->compiled->device->lent, run->threads, ar_run_waves, run);
     if (atomic_load(&run->sleeps) < TELLING_SLEEPS)
         return;
     int64_t end = ar_nanoseconds();
@@ -159,7 +164,8 @@ static anyrnn_status with_schedule(const executable *compiled, const device_call
 static anyrnn_status make_constants(cpu_run *run, workspace *memory, void *constants,
                                     anyrnn_error *error)
 {
-    AR_TRY(ar_memory_reserve(constants, run->constant_bytes, "packed parameters", error));
+    AR_TRY(ar_memory_reserve(constants, run->constant_bytes, "constants and packed parameters",
+                             error));
     AR_TRY(execute(run, memory, error));
     float_mode mode = ar_enter_kernel_mode();
     for (int part = PART_MAIN; part < PART_COUNT; part++) {

@@ -3,6 +3,7 @@
 #ifndef AR_CPU_EXECUTABLE_H
 #define AR_CPU_EXECUTABLE_H
 
+#include "base/threads.h"
 #include "device/cpu/isa.h"
 #include "device/device.h"
 
@@ -10,6 +11,7 @@ typedef struct cpu_device {
     const instruction_set *isa;
     int threads;    /* as asked for: this decides how sums are split, and so their bits */
     int processors; /* no more threads than this ever run */
+    lent_threads lent;
     text_line description, isas;
 } cpu_device;
 

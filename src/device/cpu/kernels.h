@@ -10,7 +10,7 @@
 #include "base/sizes.h"
 #include "plan/plan.h"
 
-enum { LINE = CACHE_LINE };
+#define LINE ((int64_t)CACHE_LINE)
 
 /* The threads of a *team* work on the same rows, each on its own lines of every value. */
 typedef struct team_seat {
@@ -93,6 +93,15 @@ typedef struct matrix_packing {
     bool fills_line;                    /* the whole result has width 1 */
 } matrix_packing;
 
+/* result = addend + term times the transpose of `matrix` [width, depth], read where it lies. For so
+ * few rows that packing would take longer than the product. */
+typedef struct unpacked_product {
+    char *result;
+    const char *addend, *term, *matrix;                       /* the addend may be NULL */
+    int64_t result_stride, addend_stride, term_stride, pitch; /* bytes */
+    int64_t rows, depth, width;
+} unpacked_product;
+
 /* sums [height, width] = or += the transpose of a [rows, height] times b [rows, width]. */
 typedef struct row_sum {
     char *sums;
@@ -124,6 +133,7 @@ typedef struct cpu_kernels {
      * before left in cache. */
     void (*multiply)(const product_kernel *kernel, const char *panels, const cpu_frame *frame,
                      int64_t rows, team_seat seat, bool backwards);
+    void (*multiply_unpacked)(const unpacked_product *product);
     void (*pack)(const matrix_packing *packing);
     void (*outer)(const row_sum *sum);
     void (*total)(const row_sum *sum); /* as if a were one column of ones */

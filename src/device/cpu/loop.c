@@ -71,7 +71,10 @@ static void run_step(loop_job *job, const cpu_step *step, int64_t rows, bool bac
 {
     const cpu_kernels *kernels = job->run->compiled->kernels;
     team_seat seat = job->seat;
-    if (step->plan->kind == STEP_PRODUCT)
+    if (step->product && job->schedule->has_few_tokens &&
+        ar_skips_packing(job->run, job->schedule, step))
+        ar_multiply_unpacked(job, step, rows);
+    else if (step->product)
         kernels->multiply(step->product, ar_prepared_at(job->run, job->schedule, step->panels),
                           &job->frame, rows, seat, backwards);
     else if (step->splits_rows)

@@ -9,12 +9,10 @@ static row_transfer transfer_of(const loop_job *job, int index, const plan_array
     const plan_value *value = &job->loop->plan->values.items[index];
     span columns = ar_own_columns(compiled, value->width, job->seat);
     anyrnn_type type = ar_array_type(job->run, array);
-    int64_t stride = job->loop->values[index].stride;
-    return (row_transfer){.rows = job->frame.origins[index] +
-                                  job->frame.rows[value->place] * stride +
-                                  columns.first * compiled->real_bytes,
+
+    return (row_transfer){.rows = ar_value_at(job, index) + columns.first * compiled->real_bytes,
                           .array = ar_element_at(job->run, array, 0, columns.first),
-                          .stride = stride,
+                          .stride = job->loop->values[index].stride,
                           .pitch = array->pitch * ar_type_bytes(type),
                           .type = type,
                           .width = columns.count,

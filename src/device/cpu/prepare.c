@@ -12,8 +12,7 @@ static void pack_matrices(const cpu_run *run, const cpu_loop *loop, const cpu_st
     for (int r = 0; r < kernel->result_count && columns.count > 0; r++) {
         const plan_result *result = &step->plan->results.items[r];
         plan_array matrix = result->matrix;
-        int64_t column = matrix.column + columns.first;
-        matrix.column = 0;
+
         matrix_packing packing = {.panel = panels + (first_panel + r) * kernel->depth * LINE,
                                   .panel_step = kernel->result_count * kernel->depth * LINE,
                                   .type = ar_array_type(run, &matrix),
@@ -23,8 +22,7 @@ static void pack_matrices(const cpu_run *run, const cpu_loop *loop, const cpu_st
                                   .fills_line = width == 1};
         for (int t = 0; t < step->plan->terms.count; t++) {
             plan_term term = step->plan->terms.items[t];
-            packing.corner = result->transposed ? ar_element_at(run, &matrix, column, term.depth)
-                                                : ar_element_at(run, &matrix, term.depth, column);
+            packing.corner = ar_matrix_corner(run, result, term.depth, columns.first);
             packing.depth = values[term.value].width;
             run->compiled->kernels->pack(&packing);
             packing.panel += packing.depth * LINE;
@@ -58,7 +56,8 @@ void ar_prepare(const cpu_run *run, const plan_task *task, bool constants, team_
     for (int s = 0; s < loop->plan->steps.count; s++) {
         const cpu_step *step = &loop->steps[s];
         if (step->product && step->panels.is_constant == constants &&
-            (constants || ar_is_wanted(run, step->plan->wanted)))
+            (constants ||
+             (ar_is_wanted(run, step->plan->wanted) && !ar_skips_packing(run, schedule, step))))
             pack_matrices(run, loop, step, ar_prepared_at(run, schedule, step->panels), seat);
     }
 }

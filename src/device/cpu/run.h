@@ -13,8 +13,9 @@
 #include "device/cpu/tokens.h"
 
 typedef struct task_schedule {
-    int64_t jobs;  /* 0 if the call doesn't want it */
-    bool is_minor; /* small beside the others of its wave */
+    int64_t jobs;        /* 0 if the call doesn't want it */
+    bool is_minor;       /* small beside the others of its wave */
+    bool has_few_tokens; /* too few to pay for packing */
     double ns;
     int64_t group_rows, chunk_rows;
     int64_t prepared_offset, partial_offset; /* in the wave's scratch */
@@ -95,6 +96,10 @@ void ar_gather_partials(const cpu_run *run, const plan_task *task, team_seat sea
 /* prepare.c: packs a loop's constant matrices and uniform rows, or else its other ones. */
 void ar_prepare(const cpu_run *run, const plan_task *task, bool constants, team_seat seat);
 
+/* unpacked.c: products that do without packing. */
+bool ar_skips_packing(const cpu_run *run, const task_schedule *task, const cpu_step *step);
+void ar_multiply_unpacked(const loop_job *job, const cpu_step *step, int64_t rows);
+
 /* explain.c. The summary is of the longest task. */
 void ar_summarize_schedule(const cpu_run *run, text_line *line);
 void ar_print_schedule(const cpu_run *run, const anyrnn_report *report);
@@ -114,6 +119,13 @@ static inline char *ar_prepared_at(const cpu_run *run, const task_schedule *task
                              : run->wave_scratch + task->prepared_offset + place.offset;
 }
 
+/* The frame's current row of a value. */
+static inline char *ar_value_at(const loop_job *job, int value)
+{
+    value_place place = job->loop->plan->values.items[value].place;
+    return job->frame.origins[value] + job->frame.rows[place] * job->loop->values[value].stride;
+}
+
 static inline anyrnn_type ar_array_type(const cpu_run *run, const plan_array *array)
 {
     return array->buffer == NONE ? ANYRNN_FLOAT32
@@ -127,6 +139,17 @@ static inline char *ar_element_at(const cpu_run *run, const plan_array *array, i
     char *start = array->buffer == NONE ? NULL : run->buffers[array->buffer];
     int64_t index = (array->row + rows) * array->pitch + array->column + columns;
     return start ? start + index * ar_type_bytes(ar_array_type(run, array)) : NULL;
+}
+
+/* The matrix's element at a depth, for a column of the result. */
+static inline char *ar_matrix_corner(const cpu_run *run, const plan_result *result, int64_t depth,
+                                     int64_t column)
+{
+    plan_array whole = result->matrix;
+    column += whole.column;
+    whole.column = 0;
+    return result->transposed ? ar_element_at(run, &whole, column, depth)
+                              : ar_element_at(run, &whole, depth, column);
 }
 
 /* The columns in a member's own lines of a value. */

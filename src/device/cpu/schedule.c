@@ -10,6 +10,9 @@ enum {
     /* Rows and tokens whose arithmetic hides the fetching of matrices that don't. */
     ROWS_TO_HIDE_FETCH = 12,
     TOKENS_TO_HIDE_FETCH = 384,
+    /* Packing a matrix costs about as much as this many uses of it. */
+    FEW_TOKENS = 12,
+    FEW_STEPS = 4,
 };
 
 /* The least work that pays for another thread: in all, and between a team's barriers. */
@@ -87,6 +90,7 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     const cpu_loop *loop = &run->compiled->loops[planned->id];
     const scan_tokens *scan = &run->scans[planned->loop->scan->id];
     task->jobs = scan->lanes;
+    task->has_few_tokens = scan->count <= FEW_TOKENS && scan->longest <= FEW_STEPS;
     task->ns = loop_ns(&loop->profile, scan);
     task->group_rows = scan->groups ? ar_divide_up(scan->batch, scan->groups) : 0;
     task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),

@@ -31,13 +31,6 @@ static row_sum own_sums(const loop_job *job, const cpu_step *step, int64_t *skip
     return sum;
 }
 
-static const char *rows_of(const loop_job *job, int value, int64_t *stride)
-{
-    *stride = job->loop->values[value].stride;
-    value_place place = job->loop->plan->values.items[value].place;
-    return job->frame.origins[value] + job->frame.rows[place] * *stride;
-}
-
 void ar_run_sum(loop_job *job, const cpu_step *step)
 {
     const cpu_kernels *kernels = job->run->compiled->kernels;
@@ -46,12 +39,14 @@ void ar_run_sum(loop_job *job, const cpu_step *step)
     row_sum sum = own_sums(job, step, &skipped);
     sum.rows = job->chunk.tokens;
     sum.overwrites = !job->has_summed;
+    sum.a_stride = job->loop->values[reads[0]].stride;
+    sum.b_stride = job->loop->values[reads[step->plan->reads.count - 1]].stride;
     if (step->plan->kind == STEP_TOTAL) {
-        sum.b = rows_of(job, reads[0], &sum.b_stride) + skipped;
+        sum.b = ar_value_at(job, reads[0]) + skipped;
         kernels->total(&sum);
     } else if (sum.height > 0) {
-        sum.a = rows_of(job, reads[0], &sum.a_stride) + skipped;
-        sum.b = rows_of(job, reads[1], &sum.b_stride);
+        sum.a = ar_value_at(job, reads[0]) + skipped;
+        sum.b = ar_value_at(job, reads[1]);
         kernels->outer(&sum);
     }
 }
@@ -60,7 +55,7 @@ void ar_zero_sum(loop_job *job, const cpu_step *step)
 {
     int64_t skipped;
     row_sum sum = own_sums(job, step, &skipped);
-    for (int64_t row = 0; row < sum.height; row++)
+    for (int64_t row = 0; sum.sums && row < sum.height; row++)
         memset(sum.sums + row * sum.pitch, 0, (size_t)(sum.width * job->run->compiled->real_bytes));
 }
 

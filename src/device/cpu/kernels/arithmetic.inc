@@ -111,6 +111,23 @@ INLINE vec merge(bool is_sum, vec a, vec b)
     return is_sum ? a + b : larger(a, b);
 }
 
+INLINE real merge_lanes(bool is_sum, vec all)
+{
+    real lanes[LANES];
+    store(lanes, 0, all);
+    UNROLLED
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (int i = 0; i < half; i++) {
+            real other = lanes[i + half];
+            lanes[i] = is_sum                             ? lanes[i] + other
+                       : other > lanes[i] || isnan(other) ? other
+                                                          : lanes[i];
+        }
+    }
+    return lanes[0];
+}
+
 INLINE real reduce_row(bool is_sum, const real *row, int64_t width)
 {
     enum { CHAINS = 4 }; /* hides the latency of an addition */
@@ -132,19 +149,7 @@ INLINE real reduce_row(bool is_sum, const real *row, int64_t width)
         all = merge(is_sum, all, choose(is_inside, load(row + done, 0), neutral));
     }
 
-    real lanes[LANES];
-    store(lanes, 0, all);
-    UNROLLED
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        UNROLLED
-        for (int i = 0; i < half; i++) {
-            real other = lanes[i + half];
-            lanes[i] = is_sum                             ? lanes[i] + other
-                       : other > lanes[i] || isnan(other) ? other
-                                                          : lanes[i];
-        }
-    }
-    return lanes[0];
+    return merge_lanes(is_sum, all);
 }
 
 static void mix_columns(const vector_instruction *instruction, const cpu_frame *frame, int64_t rows)

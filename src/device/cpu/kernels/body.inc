@@ -13,6 +13,7 @@
 
 #include "product.inc"
 #include "sums.inc"
+#include "unpacked.inc"
 
-const cpu_kernels KERNELS = {fuse,      multiply,  pack,       outer,    total,
-                             add_array, load_rows, store_rows, draw_rows};
+const cpu_kernels KERNELS = {fuse,  multiply,  multiply_unpacked, pack,       outer,
+                             total, add_array, load_rows,         store_rows, draw_rows};

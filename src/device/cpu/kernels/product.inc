@@ -3,7 +3,7 @@
 /* Terms up to this size stay in the L2 cache while the panels go by. */
 enum { CACHED_TERM_BYTES = 160 << 10 };
 /* How far ahead to fetch a panel that is used only once. */
-enum { STREAMING_DISTANCE = 32 * LINE };
+enum { STREAMING_DISTANCE = 32 * CACHE_LINE };
 
 typedef struct strided {
     char *start;

@@ -57,8 +57,8 @@ INLINE void accumulate_tile(int rows, int lines, tile_sums sums, tile_operands i
     {
         UNROLLED
         for (int line = 0; line < prefetched_lines; line++)
-            __builtin_prefetch((const void *)(wanted + line * in.b_line), 0,
-                               2); // NOLINT(*-int-to-ptr)
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)(wanted + line * in.b_line), 0, 2);
         multiply_once(rows, lines, sums, &in);
         in.a += in.a_depth;
         in.b += in.b_depth;

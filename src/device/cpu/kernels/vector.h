@@ -26,7 +26,7 @@ typedef unsigned_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 #define REAL_BYTES ((int64_t)sizeof(real))
 #define LANES (VECTOR_BYTES / REAL_BYTES)
 #define LINE_REALS (LINE / REAL_BYTES)
-#define LINE_VECTORS (LINE / VECTOR_BYTES)
+enum { LINE_VECTORS = CACHE_LINE / VECTOR_BYTES };
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
