@@ -63,13 +63,15 @@ TEST(leaves)
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", (anyrnn_type)7, ANYRNN_SHAPE(2)),
                      "type is 7, expected 0 to 6");
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", ANYRNN_FLOAT32, ANYRNN_SHAPE(2, 0)),
-                     "[1] is 0, expected 1 to 2^60 or a dimension of this graph");
+                     "sizes[1] is 0, expected 1 to 2^60 or a dimension of this graph");
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", ANYRNN_FLOAT32, ANYRNN_SHAPE(-77)),
-                     "[0] is -77, expected 1 to 2^60 or a dimension of this graph");
+                     "sizes[0] is -77, expected 1 to 2^60 or a dimension of this graph");
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", ANYRNN_FLOAT32, 2, NULL),
-                     "is NULL, expected 2 sizes");
+                     "sizes is NULL, expected a list of 2");
     ASSERT_NOT_BUILT(anyrnn_full(graph, 0, ANYRNN_SHAPE(1, 1, 1, 1, 1, 1, 1, 1, 1)),
                      "rank is 9, expected 0 to 8");
+    ASSERT_NOT_BUILT(anyrnn_full(graph, 0, ANYRNN_SHAPE(INT64_C(1) << 32, INT64_C(1) << 32)),
+                     "shape [4294967296, 4294967296] is too large");
     ASSERT_NOT_BUILT(anyrnn_variable(graph, "a", ANYRNN_SHAPE(batch, 2)),
                      "variable a has shape [batch, 2], expected fixed sizes");
     ASSERT_NOT_BUILT(anyrnn_count(graph, -77), "dimension is -77, expected");
@@ -113,9 +115,9 @@ TEST(operations)
     ASSERT_NOT_BUILT(anyrnn_concat(graph, (anyrnn_value *[]){h0, weight}, 2, -1),
                      "parts[1] has shape [6, 4], expected [batch, 6] except on axis 1");
     ASSERT_NOT_BUILT(anyrnn_reshape(graph, xs, ANYRNN_SHAPE(steps, batch, 5)),
-                     "is [steps, batch, 5], expected as many elements as [steps, batch, 4]");
+                     "sizes is [steps, batch, 5], expected as many elements as [steps, batch, 4]");
     ASSERT_NOT_BUILT(anyrnn_reshape(graph, xs, ANYRNN_SHAPE(steps, steps, 4)),
-                     "is [steps, steps, 4], expected as many elements as [steps, batch, 4]");
+                     "sizes is [steps, steps, 4], expected as many elements as [steps, batch, 4]");
     ASSERT_NOT_BUILT(anyrnn_transpose(graph, xs, 0, -4),
                      "axis is -4, expected one of the 3 axes of [steps, batch, 4]");
     ASSERT_NOT_BUILT(anyrnn_gather(graph, weight, xs),
@@ -199,11 +201,12 @@ static anyrnn_value *gradient_of(anyrnn_value *value, anyrnn_value *given, anyrn
 TEST(gradients)
 {
     ASSERT_NOT_BUILT(gradient_of(next, NULL, xs),
-                     "is inside a scan, expected a value from outside");
-    ASSERT_NOT_BUILT(gradient_of(ys, NULL, h), "is inside a scan, expected a value from outside");
+                     "values[0] is inside a scan, expected a value from outside");
+    ASSERT_NOT_BUILT(gradient_of(ys, NULL, h),
+                     "wrt[0] is inside a scan, expected a value from outside");
     ASSERT_NOT_BUILT(gradient_of(ys, NULL, NULL), "wrt[0] is NULL, expected a value of this graph");
     ASSERT_NOT_BUILT(gradient_of(ys, xs, weight),
-                     "has shape [steps, batch, 4], expected [steps, batch, 6]");
+                     "weights[0] has shape [steps, batch, 4], expected [steps, batch, 6]");
 }
 
 static anyrnn_program *program;
@@ -246,7 +249,7 @@ TEST(program_options)
 {
     ASSERT_INVALID(anyrnn_program_compile(NULL, graph, NULL, &program, &test_error),
                    "options is NULL, expected a pointer");
-    ASSERT_INVALID(COMPILE(.output_count = 1), "outputs is NULL, expected 1");
+    ASSERT_INVALID(COMPILE(.output_count = 1), "outputs is NULL, expected a list of 1");
     ASSERT_INVALID(COMPILE(.outputs = &ys, .output_count = -1),
                    "the count of outputs is -1, expected 0 to 536870911");
     ASSERT_INVALID(COMPILE(ONE_OUTPUT(NULL)),
@@ -313,18 +316,19 @@ TEST(runs)
     ASSERT_INVALID(anyrnn_program_run(program, NULL, &test_error),
                    "run is NULL, expected a pointer");
     ASSERT_INVALID(RUN(run.size = 0), "run.size is 0, expected");
-    ASSERT_INVALID(RUN(run.dimensions = NULL), "dimensions is NULL, expected 2");
+    ASSERT_INVALID(RUN(run.dimensions = NULL), "dimensions is NULL, expected a list of 2");
     ASSERT_INVALID(RUN(DIMENSIONS(3, -2)), "batch is -2, expected 0 or more");
-    ASSERT_INVALID(RUN(DIMENSIONS(INT64_C(1) << 40, INT64_C(1) << 40)), "the sizes are too large");
-    ASSERT_INVALID(RUN(run.inputs = NULL), "inputs is NULL, expected 3");
+    ASSERT_INVALID(RUN(DIMENSIONS(INT64_C(1) << 40, INT64_C(1) << 40)),
+                   "too large: with steps=1099511627776 batch=1099511627776");
+    ASSERT_INVALID(RUN(run.inputs = NULL), "inputs is NULL, expected a list of 3");
     ASSERT_INVALID(RUN(INPUTS(numbers, NULL, NULL)),
                    "h0 is NULL, expected an array of shape [batch, 6]");
     ASSERT_INVALID(RUN(INPUTS(numbers, numbers, (const int64_t[]){3, 4})),
                    "lengths[1] is 4, expected 0 to 3 (steps)");
-    ASSERT_INVALID(RUN(run.variables = NULL), "variables is NULL, expected 1");
+    ASSERT_INVALID(RUN(run.variables = NULL), "variables is NULL, expected a list of 1");
     ASSERT_INVALID(RUN(run.variables = (void *[]){NULL}),
                    "weight is NULL, expected an array of shape [6, 4]");
-    ASSERT_INVALID(RUN(run.outputs = NULL), "outputs is NULL, expected 1");
+    ASSERT_INVALID(RUN(run.outputs = NULL), "outputs is NULL, expected a list of 1");
     ASSERT_INVALID(RUN(run.tape = tape),
                    "tape is given, expected NULL: the program has no deferred outputs");
     ASSERT_INVALID(RESUME(run.tape = tape),
@@ -348,16 +352,12 @@ static anyrnn_value *packed_copy(void)
     return anyrnn_scan_write(graph, anyrnn_scan_read(graph, packed, ones));
 }
 
-TEST(sizes_that_do_not_add_up)
+TEST(packed_tokens_that_do_not_add_up)
 {
     ASSERT_OK(restoring(COMPILE(ONE_OUTPUT(packed_copy()))));
     ASSERT_INVALID(RUN(DIMENSIONS(3, 2, 5), INPUTS(NULL, NULL, (const int64_t[]){3, 1})),
                    "tokens is 5, expected 4 (the sum of the lengths)");
     anyrnn_program_destroy(program);
-
-    const int64_t side = INT64_C(1) << 32;
-    anyrnn_status status = COMPILE(ONE_OUTPUT(anyrnn_full(graph, 0, ANYRNN_SHAPE(side, side))));
-    ASSERT_INVALID(status, "the sizes are too large");
 }
 
 TEST(resumes)
@@ -389,7 +389,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_first_failure_is_the_one_reported, set_up, tear_down),
         cmocka_unit_test_setup_teardown(program_options, set_up, tear_down),
         cmocka_unit_test_setup_teardown(runs, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(sizes_that_do_not_add_up, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(packed_tokens_that_do_not_add_up, set_up, tear_down),
         cmocka_unit_test_setup_teardown(resumes, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -252,7 +252,7 @@ TEST(sizes_that_overflow)
                    "steps is 2147483648 and batch is 2147483648: the sizes are too large");
     ASSERT_INVALID(CREATE_SIZED(.input_size = 1 << 24, .hidden_size = 1 << 24, .layers = 4096,
                                 .direction = ANYRNN_BIDIRECTIONAL),
-                   "the sizes are too large");
+                   "hidden_size is 16777216 and layers is 4096: the sizes are too large");
 }
 
 TEST(a_tape_larger_than_any_memory)
@@ -275,7 +275,7 @@ TEST(backward_calls)
     ASSERT_INVALID(BACKWARD(call.tape = NULL), "tape is NULL, expected that of the forward call");
     ASSERT_INVALID(BACKWARD(call.steps = 4), "steps is 4, expected 5 as on the tape");
     ASSERT_INVALID(BACKWARD(call.batch = 2), "batch is 2, expected 3 as on the tape");
-    ASSERT_INVALID(BACKWARD(call.layout = ANYRNN_BATCH_MAJOR), "tape is from another");
+    ASSERT_INVALID(BACKWARD(call.layout = ANYRNN_BATCH_MAJOR), "or a call with other options");
     ASSERT_INVALID(BACKWARD(call.lengths = rising),
                    "lengths or mask differ from the tape's, expected those of the forward call");
     ASSERT_INVALID(BACKWARD(call.input = NULL),
@@ -290,7 +290,7 @@ TEST(backward_calls)
     ASSERT_INVALID(BACKWARD(gradients.accumulate = 2), "accumulate is 2, expected 0 to 1");
     anyrnn_layer *other = create_layer(problem, NULL);
     ASSERT_INVALID(anyrnn_layer_backward(other, &call, &gradients, &test_error),
-                   "tape is from another");
+                   "tape is from another program or layer");
     anyrnn_layer_destroy(other);
 }
 
@@ -303,7 +303,8 @@ TEST(frozen_layers)
     ASSERT_INVALID(BACKWARD(call.parameters = NULL),
                    "gradients.parameters is given, expected NULL: the layer is frozen");
     ASSERT_OK(anyrnn_layer_freeze(layer, call.parameters, &test_error));
-    ASSERT_INVALID(BACKWARD(call.parameters = gradients.parameters = NULL), "tape is from another");
+    ASSERT_INVALID(BACKWARD(call.parameters = gradients.parameters = NULL),
+                   "or from before a freeze");
     ASSERT_INVALID(anyrnn_layer_freeze(NULL, spare, &test_error),
                    "layer is NULL, expected a pointer");
     ASSERT_OK(anyrnn_layer_freeze(layer, NULL, &test_error));
