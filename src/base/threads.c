@@ -16,6 +16,7 @@ enum { BARRIER_SPIN_NS = 300000, IDLE_SPIN_NS = 100000 };
 
 typedef struct worker {
     _Alignas(CACHE_LINE) atomic_uint jobs; /* rises by one for each job */
+    atomic_bool is_awake;
     pthread_t thread;
 } worker;
 
@@ -74,14 +75,20 @@ static bool changes_soon(atomic_uint *word, unsigned old)
     return false;
 }
 
-static int64_t wait_for_change(atomic_uint *word, unsigned old, int64_t spin_ns)
+static bool spin_for_change(atomic_uint *word, unsigned old, int64_t ns)
 {
     if (changes_soon(word, old))
-        return 0;
-    int64_t start = ar_nanoseconds();
-    while (ar_nanoseconds() - start < spin_ns)
+        return true;
+    for (int64_t start = ar_nanoseconds(); ar_nanoseconds() - start < ns;)
         if (changes_soon(word, old))
-            return 0;
+            return true;
+    return false;
+}
+
+/* Returns the nanoseconds slept. */
+static int64_t sleep_for_change(atomic_uint *word, unsigned old)
+{
+    int64_t start = ar_nanoseconds();
 
     pthread_mutex_lock(&pool.sleep_lock);
     atomic_fetch_add(&pool.sleepers, 1);
@@ -117,14 +124,20 @@ int64_t ar_barrier_wait(thread_barrier *barrier, int members)
     if (members == 1)
         return 0;
     unsigned round = atomic_load_explicit(&barrier->round, memory_order_acquire);
-    return arrive(barrier, members) ? 0 : wait_for_change(&barrier->round, round, BARRIER_SPIN_NS);
+    if (arrive(barrier, members) || spin_for_change(&barrier->round, round, BARRIER_SPIN_NS))
+        return 0;
+    return BARRIER_SPIN_NS + sleep_for_change(&barrier->round, round);
 }
 
 static void *serve(void *argument)
 {
     worker *self = argument;
     for (unsigned done = 0;; done++) {
-        wait_for_change(&self->jobs, done, IDLE_SPIN_NS);
+        if (!spin_for_change(&self->jobs, done, IDLE_SPIN_NS)) {
+            atomic_store(&self->is_awake, false);
+            sleep_for_change(&self->jobs, done);
+        }
+        atomic_store_explicit(&self->is_awake, pool.work != NULL, memory_order_relaxed);
         if (!pool.work)
             return NULL;
         int count = pool.count;
@@ -183,13 +196,27 @@ void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, voi
     pthread_mutex_unlock(&pool.owner);
 }
 
+bool ar_pool_is_ready(int threads)
+{
+    if (atomic_load_explicit(&workers[threads - 2].is_awake, memory_order_relaxed))
+        return true;
+    enum { BURST = 4 };
+    static _Thread_local int64_t last_asked;
+    static _Thread_local int asked_in_a_row;
+    int64_t now = ar_nanoseconds();
+    asked_in_a_row = now - last_asked < IDLE_SPIN_NS ? asked_in_a_row + 1 : 0;
+    last_asked = now;
+    return asked_in_a_row % BURST == BURST - 1;
+}
+
 #ifndef _WIN32
 /* A forked child has none of the workers, and their locks may have been held. */
 static void forget_workers(void)
 {
     pool.owner = pool.sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool.wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    pool.started = 0;
+    for (; pool.started > 0; pool.started--)
+        atomic_store(&workers[pool.started - 1].is_awake, false);
     pool.is_forked = true;
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.finished.arrived, 0);

@@ -30,6 +30,10 @@ typedef struct lent_threads {
  * at most `threads`: it is 1 when another caller has the pool, and less if threads can't start. */
 void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, void *context);
 
+/* For work that takes less time than waking a thread: whether the pool's are awake, or such calls
+ * come so quickly that waking them will pay. */
+bool ar_pool_is_ready(int threads);
+
 /* All zero to begin with. */
 typedef struct thread_barrier {
     _Alignas(CACHE_LINE) atomic_int arrived;

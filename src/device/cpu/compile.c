@@ -48,10 +48,12 @@ static operand operand_of(const cpu_loop *loop, int value)
                      planned->width > 1 ? LINE : 0};
 }
 
-static vector_instruction compile_instruction(const cpu_loop *loop, const plan_instruction *planned)
+static vector_instruction compile_instruction(const compiler *pass, const plan_instruction *planned)
 {
+    const cpu_loop *loop = pass->loop;
     const plan_value *values = loop->plan->values.items;
-    vector_instruction made = {planned->function,
+    vector_instruction made = {pass->compiled->kernels->routine_for(planned->function),
+                               planned->function,
                                loop->values[planned->result].lines,
                                operand_of(loop, planned->result),
                                .width = values[planned->result].width,
@@ -112,8 +114,7 @@ static double compile_fused(compiler *pass, cpu_step *step)
     int64_t widest = 1;
     double lines = 0;
     for (int i = 0; i < kernel->count; i++) {
-        kernel->instructions[i] =
-            compile_instruction(pass->loop, &step->plan->instructions.items[i]);
+        kernel->instructions[i] = compile_instruction(pass, &step->plan->instructions.items[i]);
         widest = ar_max(widest, kernel->instructions[i].lines);
         lines += (double)kernel->instructions[i].lines;
     }

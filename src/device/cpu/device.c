@@ -95,13 +95,20 @@ static void disband_teams(cpu_run *run)
     }
 }
 
+/* Less work than this is over before a sleeping thread could join in. */
+enum { BRIEF_NS = 80000 };
+
 static void run_threads(cpu_run *run)
 {
-    bool is_watched = has_teams(run);
+    const lent_threads *lent = &run->compiled->device->lent;
+    if (run->threads > 1 && run->ns < BRIEF_NS &&
+        (lent->parallel || !ar_pool_is_ready(run->threads)))
+        run->threads = 1;
+    bool is_watched = run->threads > 1 && has_teams(run);
     int64_t start = is_watched ? ar_nanoseconds() : 0;
     if (is_watched && start < atomic_load(&crowded_until))
         disband_teams(run);
-    ar_parallel(&run->compiled->device->lent, run->threads, ar_run_waves, run);
+    ar_parallel(lent, run->threads, ar_run_waves, run);
     if (atomic_load(&run->sleeps) < TELLING_SLEEPS)
         return;
     int64_t end = ar_nanoseconds();

@@ -43,12 +43,19 @@ static inline char *ar_address(const cpu_frame *frame, const operand *of)
 /* ---- A fused kernel is a list of instructions, each run over a tile of rows that stays in cache.
  */
 
-typedef struct vector_instruction {
+typedef struct vector_instruction vector_instruction;
+
+/* Takes at least one row and one line. */
+typedef void instruction_routine(const vector_instruction *instruction, const cpu_frame *frame,
+                                 int64_t rows, span lines);
+
+struct vector_instruction {
+    instruction_routine *run;
     int function;
     int64_t lines;
     operand result, operands[3];
     int64_t width, first_width, start; /* for the functions that mix columns */
-} vector_instruction;
+};
 
 typedef struct fused_kernel {
     vector_instruction *instructions;
@@ -128,6 +135,7 @@ typedef struct random_source {
 } random_source;
 
 typedef struct cpu_kernels {
+    instruction_routine *(*routine_for)(int function);
     void (*fuse)(const fused_kernel *kernel, const cpu_frame *frame, span rows, team_seat seat);
     /* With `backwards` it takes the panels in the opposite order, starting with those that the call
      * before left in cache. */

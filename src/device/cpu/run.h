@@ -37,6 +37,7 @@ typedef struct cpu_run {
     const device_call *call;
     const wave_list *waves;
     int threads;
+    double ns; /* estimated, on one thread */
     int64_t scratch_bytes, tape_bytes, constant_bytes;
     uint64_t lengths_digest;
 

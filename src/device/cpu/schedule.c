@@ -15,8 +15,10 @@ enum {
     FEW_STEPS = 4,
 };
 
-/* The least work that pays for another thread: in all, and between a team's barriers. */
-static const double thread_ns = 20000;
+/* The least work that pays for another lane, for another thread if it is awake, and for another
+ * member of a team between barriers. */
+static const double lane_ns = 20000;
+static const double thread_ns = 4000;
 static const double team_step_ns = 1500;
 static const double matrix_bytes_per_ns = 60;
 
@@ -37,7 +39,7 @@ static void choose_groups(const cpu_run *run, const scan_profile *profile, scan_
 {
     const loop_profile *loop = &profile->heaviest;
     int64_t threads = ar_max(1, run->compiled->device->threads / ar_max(1, profile->abreast));
-    int64_t lanes = ar_min(shares_in(loop_ns(loop, scan), thread_ns, threads), scan->batch);
+    int64_t lanes = ar_min(shares_in(loop_ns(loop, scan), lane_ns, threads), scan->batch);
     int64_t without_teams = lanes;
     if (loop->recurrent_bytes > L2_MATRIX_BYTES)
         lanes = ar_min(lanes, scan->batch / ROWS_TO_HIDE_FETCH);
@@ -128,6 +130,7 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     if (major_jobs == 0)
         return 0;
 
+    run->ns += total_ns;
     int64_t useful = shares_in(total_ns, thread_ns, threads);
     wave->teams = (int)ar_min(major_jobs, useful);
     wave->team_size = (int)ar_min(team_size, useful / wave->teams);

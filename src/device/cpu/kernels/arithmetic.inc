@@ -61,50 +61,54 @@ static vec lane_by_lane(int function, vec a, vec b)
     X(ANYRNN_LESS_EQUAL, truth(a <= b))                                                            \
     X(ANYRNN_EQUAL, truth(a == b))
 
-#define EXPRESSION_CASE(function, expression)                                                      \
-    case function:                                                                                 \
-        return expression;
+typedef vec vector_function(vec a, vec b, vec c, int rare);
 
-INLINE vec evaluate(int function, vec a, vec b, vec c)
+/* `function` is a constant here, so each gets a loop of its own without the unused operands. */
+INLINE void map_rows(vector_function *function, const vector_instruction *instruction,
+                     const cpu_frame *frame, int64_t rows, span lines)
 {
-    switch (function) {
-        ELEMENTWISE(EXPRESSION_CASE)
-    default:
-        return a;
-    }
-}
-
-/* `function` is a constant here, so each gets a loop of its own without the unused operands. NONE
- * stands for the rare ones. */
-INLINE void map_rows(int function, const vector_instruction *instruction, const cpu_frame *frame,
-                     int64_t rows, span lines)
-{
-    const operand out = instruction->result;
-    const operand a = instruction->operands[0];
-    const operand b = instruction->operands[1];
-    const operand c = instruction->operands[2];
-    char *out_row = ar_address(frame, &out) + lines.first * LINE;
-    const char *a_row = ar_address(frame, &a) + lines.first * a.advance;
-    const char *b_row = ar_address(frame, &b) + lines.first * b.advance;
-    const char *c_row = ar_address(frame, &c) + lines.first * c.advance;
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t line = 0; line < lines.count; line++) {
+    const operand *in = instruction->operands;
+    char *out_row = ar_address(frame, &instruction->result) + lines.first * LINE;
+    const char *a_row = ar_address(frame, &in[0]) + lines.first * in[0].advance;
+    const char *b_row = ar_address(frame, &in[1]) + lines.first * in[1].advance;
+    const char *c_row = ar_address(frame, &in[2]) + lines.first * in[2].advance;
+    int64_t advances[] = {in[0].advance, in[1].advance, in[2].advance};
+    for (;;) {
+        char *out = out_row;
+        const char *a = a_row;
+        const char *b = b_row;
+        const char *c = c_row;
+        do {
             UNROLLED
-            for (int v = 0; v < LINE_VECTORS; v++) {
-                vec x = load(a_row + line * a.advance, v);
-                vec y = load(b_row + line * b.advance, v);
-                vec z = load(c_row + line * c.advance, v);
-                store(out_row + line * LINE, v,
-                      function == NONE ? lane_by_lane(instruction->function, x, y)
-                                       : evaluate(function, x, y, z));
-            }
-        }
-        out_row += out.stride;
-        a_row += a.stride;
-        b_row += b.stride;
-        c_row += c.stride;
+            for (int v = 0; v < LINE_VECTORS; v++)
+                store(out, v, function(load(a, v), load(b, v), load(c, v), instruction->function));
+            a += advances[0];
+            b += advances[1];
+            c += advances[2];
+            out += LINE;
+        } while (out < out_row + lines.count * LINE);
+        if (--rows == 0)
+            return;
+        out_row += instruction->result.stride;
+        a_row += in[0].stride;
+        b_row += in[1].stride;
+        c_row += in[2].stride;
     }
 }
+
+#define DEFINE_ROUTINE(name, expression)                                                           \
+    INLINE vec evaluate_##name(vec a, vec b, vec c, int rare)                                      \
+    {                                                                                              \
+        (void)b, (void)c, (void)rare;                                                              \
+        return expression;                                                                         \
+    }                                                                                              \
+    static void run_##name(const vector_instruction *instruction, const cpu_frame *frame,          \
+                           int64_t rows, span lines)                                               \
+    {                                                                                              \
+        map_rows(evaluate_##name, instruction, frame, rows, lines);                                \
+    }
+ELEMENTWISE(DEFINE_ROUTINE)
+DEFINE_ROUTINE(rare, lane_by_lane(rare, a, b))
 
 INLINE vec merge(bool is_sum, vec a, vec b)
 {
@@ -152,8 +156,10 @@ INLINE real reduce_row(bool is_sum, const real *row, int64_t width)
     return merge_lanes(is_sum, all);
 }
 
-static void mix_columns(const vector_instruction *instruction, const cpu_frame *frame, int64_t rows)
+static void mix_columns(const vector_instruction *instruction, const cpu_frame *frame, int64_t rows,
+                        span lines)
 {
+    (void)lines; /* always all of them */
     const operand *operands = instruction->operands;
     size_t bytes = (size_t)instruction->width * sizeof(real);
     size_t first_bytes = (size_t)instruction->first_width * sizeof(real);
@@ -176,22 +182,16 @@ static void mix_columns(const vector_instruction *instruction, const cpu_frame *
     }
 }
 
-#define MAP_CASE(function, expression)                                                             \
-    case function:                                                                                 \
-        map_rows(function, instruction, frame, rows, lines);                                       \
-        break;
+#define ROUTINE_CASE(name, expression)                                                             \
+    case name:                                                                                     \
+        return run_##name;
 
-INLINE void execute(const vector_instruction *instruction, const cpu_frame *frame, int64_t rows,
-                    team_seat seat)
+static instruction_routine *routine_for(int function)
 {
-    span lines = ar_own_lines(instruction->lines, seat);
-    switch (instruction->function) {
-        ELEMENTWISE(MAP_CASE)
+    switch (function) {
+        ELEMENTWISE(ROUTINE_CASE)
     default:
-        if (ar_mixes_columns(instruction->function))
-            mix_columns(instruction, frame, rows);
-        else
-            map_rows(NONE, instruction, frame, rows, lines);
+        return ar_mixes_columns(function) ? mix_columns : run_rare;
     }
 }
 
@@ -203,7 +203,11 @@ static void fuse(const fused_kernel *kernel, const cpu_frame *frame, span rows, 
         for (int place = PLACE_REGISTER + 1; place < PLACE_COUNT; place++)
             tile.rows[place] = frame->rows[place] + rows.first + done;
         int64_t count = ar_min(kernel->tile_rows, rows.count - done);
-        for (int i = 0; i < kernel->count; i++)
-            execute(&kernel->instructions[i], &tile, count, seat);
+        const vector_instruction *end = kernel->instructions + kernel->count;
+        for (const vector_instruction *each = kernel->instructions; each < end; each++) {
+            span lines = ar_own_lines(each->lines, seat);
+            if (lines.count > 0)
+                each->run(each, &tile, count, lines);
+        }
     }
 }

@@ -15,5 +15,5 @@
 #include "sums.inc"
 #include "unpacked.inc"
 
-const cpu_kernels KERNELS = {fuse,  multiply,  multiply_unpacked, pack,       outer,
-                             total, add_array, load_rows,         store_rows, draw_rows};
+const cpu_kernels KERNELS = {routine_for, fuse,      multiply,  multiply_unpacked, pack,     outer,
+                             total,       add_array, load_rows, store_rows,        draw_rows};

@@ -14,20 +14,30 @@
 #define HIGHEST_EXPONENT CONSTANT(BY_TYPE(88.8, 709.8))
 #define LOWEST_EXPONENT CONSTANT(BY_TYPE(-87.3, -708.4))
 
-/* (e^r - 1 - r) / r^2 for |r| up to ln 2 / 2, highest power first. float32's is a minimax fit that
- * leaves e^r - 1 a relative error of 1.3e-8; float64's is the Taylor series. */
+/* For |r| up to ln 2 / 2, e^r = (even + odd) / (even - odd) to the last bit, by Pade's approximant.
+ * Sigmoid and tanh have to divide anyway, so they get this short form for nothing. These are the
+ * polynomials in r^2 of even and of odd / r, highest power first. */
 #if REAL_BITS == 32
-static const real exp_series[] = {0.00138825213F, 0.00836652052F, 0.0416672006F, 0.166665435F,
-                                  0.49999997F};
+static const real even_series[] = {1.0F / 10, 1};
+static const real odd_series[] = {1.0F / 120, 1.0F / 2};
 #else
-static const real exp_series[] = {1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800,
-                                  1.0 / 362880,     1.0 / 40320,     1.0 / 5040,     1.0 / 720,
-                                  1.0 / 120,        1.0 / 24,        1.0 / 6,        1.0 / 2};
+static const real even_series[] = {1.0 / 665280, 1.0 / 792, 5.0 / 44, 1};
+static const real odd_series[] = {1.0 / 15840, 1.0 / 66, 1.0 / 2};
 #endif
 
-/* e^x = scale (1 + rest slope), where scale is a power of two and `rest` is small. */
+INLINE vec polynomial(const real *series, size_t bytes, vec x)
+{
+    vec sum = splat(series[0]);
+    size_t count = bytes / sizeof *series;
+    UNROLLED
+    for (size_t i = 1; i < count; i++)
+        sum = multiply_add(sum, x, splat(series[i]));
+    return sum;
+}
+
+/* e^x = scale (even + odd) / (even - odd), where scale is a power of two. */
 typedef struct exp_parts {
-    vec scale, rest, slope;
+    vec scale, even, odd;
 } exp_parts;
 
 /* With `halved`, the scale is half of that, which keeps it finite to the end of the range. */
@@ -38,12 +48,10 @@ INLINE exp_parts split_exponential(vec x, bool halved)
     vec shifted = multiply_add(x, CONSTANT(1.4426950408889634), rounder);
     vec minus_power = rounder - shifted;
     vec rest = multiply_add(minus_power, LN2_LOW, multiply_add(minus_power, LN2_HIGH, x));
-    vec slope = splat(exp_series[0]);
-    UNROLLED
-    for (size_t i = 1; i < sizeof exp_series / sizeof *exp_series; i++)
-        slope = multiply_add(slope, rest, splat(exp_series[i]));
-    slope = multiply_add(slope, rest, splat(1));
-    return (exp_parts){(vec)((bits)shifted << MANTISSA_BITS), rest, slope};
+    vec square = rest * rest;
+    return (exp_parts){(vec)((bits)shifted << MANTISSA_BITS),
+                       polynomial(even_series, sizeof even_series, square),
+                       polynomial(odd_series, sizeof odd_series, square) * rest};
 }
 
 INLINE vec in_exponent_range(vec x)
@@ -53,36 +61,42 @@ INLINE vec in_exponent_range(vec x)
 
 INLINE vec vector_exp(vec x)
 {
-    exp_parts parts = split_exponential(in_exponent_range(x), true);
-    return parts.scale * multiply_add(parts.rest, parts.slope, splat(1)) * splat(2);
+    exp_parts e = split_exponential(in_exponent_range(x), true);
+    return e.scale * (splat(2) + e.odd * splat(4) / (e.even - e.odd));
+}
+
+INLINE vec vector_sigmoid(vec x)
+{
+    exp_parts e = split_exponential(in_exponent_range(-x), false);
+    vec below = e.even - e.odd;
+    return below / multiply_add(e.scale, e.even + e.odd, below);
 }
 
 /* Beyond this, 1 is lost beside e^x, and e^-x beside 1. */
 #define SATURATION CONSTANT(BY_TYPE(20, 40))
 
+typedef struct fraction {
+    vec above, below;
+} fraction;
+
 /* e^x - 1 for x within the saturation, with its relative accuracy near 0. */
-INLINE vec saturated_expm1(vec x)
+INLINE fraction saturated_expm1(vec x)
 {
-    exp_parts parts = split_exponential(at_most(SATURATION, at_least(-SATURATION, x)), false);
-    return multiply_add(parts.scale * parts.rest, parts.slope, parts.scale - splat(1));
+    exp_parts e = split_exponential(at_most(SATURATION, at_least(-SATURATION, x)), false);
+    return (fraction){multiply_add(e.scale + splat(1), e.odd, (e.scale - splat(1)) * e.even),
+                      e.even - e.odd};
 }
 
 INLINE vec vector_expm1(vec x)
 {
-    return choose(x > SATURATION, vector_exp(x), saturated_expm1(x));
+    fraction grown = saturated_expm1(x);
+    return choose(x > SATURATION, vector_exp(x), grown.above / grown.below);
 }
 
 INLINE vec vector_tanh(vec x)
 {
-    vec grown = saturated_expm1(x + x);
-    return grown / (grown + splat(2));
-}
-
-INLINE vec vector_sigmoid(vec x)
-{
-    exp_parts parts = split_exponential(in_exponent_range(-x), false);
-    vec mantissa = multiply_add(parts.rest, parts.slope, splat(1));
-    return splat(1) / multiply_add(parts.scale, mantissa, splat(1));
+    fraction grown = saturated_expm1(x + x);
+    return grown.above / multiply_add(grown.below, splat(2), grown.above);
 }
 
 /* x = 2^power m with m from sqrt(1/2) to sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)). */

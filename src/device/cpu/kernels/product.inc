@@ -7,156 +7,150 @@ enum { STREAMING_DISTANCE = 32 * CACHE_LINE };
 
 typedef struct strided {
     char *start;
-    int64_t stride;
+    int64_t stride, advance;
 } strided;
 
-/* One block of depth, for a few consecutive panels. */
-typedef struct product_strip {
-    const product_block *block;
+/* A *strip* is a few consecutive panels, over one block of depth. The fields after `tiles` move on
+ * from strip to strip. */
+typedef struct product_run {
     const cpu_frame *frame;
+    strided results[MOST_RESULTS], addends[MOST_RESULTS];
+    uint32_t result_count;
+    int64_t panel_bytes;
+    int64_t ahead_step; /* the tiles share out the fetching of the next strip */
+    tiling tiles;
+
+    const product_block *block;
     const char *panels;
-    int64_t panel_bytes, ahead, ahead_step;
-    strided results[TILE_LINES], addends[TILE_LINES];
-} product_strip;
+    uint32_t first_line, first_result;
+    int64_t ahead;
+} product_run;
 
-INLINE void product_tile(int rows, int lines, const product_strip *strip, int64_t row)
+/* Adds the sums to the addends, or from the second block on to the results so far. With no sums, it
+ * prefetches both. */
+INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row, tile_sums sums)
 {
-    tile_sums sums;
-    clear_tile(rows, lines, sums);
-    /* With fewer rows, loads are what limits the tile, and the hardware's prefetcher keeps up. */
-    int prefetched = rows > 2 ? lines : 0;
+    const strided *addends = run->block->first > 0 ? run->results : run->addends;
+    uint32_t result = run->first_result;
+    int64_t line = run->first_line;
     UNROLLED
-    for (int line = 0; line < prefetched; line++) {
-        strided addend = strip->addends[line];
-        strided result = strip->results[line];
+    for (int i = 0; i < lines; i++) {
+        const strided to = run->results[result];
+        const strided from = addends[result];
         UNROLLED
         for (int r = 0; r < rows; r++) {
-            __builtin_prefetch(addend.start + (row + r) * addend.stride);
-            __builtin_prefetch(result.start + (row + r) * result.stride);
-        }
-    }
-
-    tile_operands in = {.b = strip->panels,
-                        .a_depth = REAL_BYTES,
-                        .b_line = strip->panel_bytes,
-                        .b_depth = LINE,
-                        .ahead = strip->ahead,
-                        .ahead_step = strip->ahead_step};
-    for (int s = 0; s < strip->block->segment_count; s++) {
-        const product_segment *segment = &strip->block->segments[s];
-        in.a_row = segment->term.stride;
-        in.a = ar_address(strip->frame, &segment->term) + row * in.a_row + segment->offset;
-        accumulate_tile(rows, lines, sums, in, segment->depth, prefetched);
-        in.b += segment->depth * LINE;
-        in.ahead += segment->depth * (in.ahead_step - LINE);
-    }
-
-    UNROLLED
-    for (int line = 0; line < lines; line++) {
-        strided addend = strip->addends[line];
-        strided result = strip->results[line];
-        UNROLLED
-        for (int r = 0; r < rows; r++) {
+            char *out = to.start + (row + r) * to.stride + line * LINE;
+            const char *in = from.start + (row + r) * from.stride + line * from.advance;
+            if (!sums) {
+                __builtin_prefetch(in);
+                __builtin_prefetch(out);
+                continue;
+            }
             UNROLLED
             for (int v = 0; v < LINE_VECTORS; v++)
-                store(result.start + (row + r) * result.stride, v,
-                      load(addend.start + (row + r) * addend.stride, v) +
-                          sums[r][line * LINE_VECTORS + v]);
+                store(out, v, load(in, v) + sums[r][i * LINE_VECTORS + v]);
+        }
+        if (++result == run->result_count) {
+            result = 0;
+            line++;
         }
     }
 }
 
-/* Kept out of line so that the tile has all the registers. */
-static __attribute__((noinline)) void run_product_tile(int rows, int lines,
-                                                       const product_strip *strip, int64_t row)
+INLINE void product_tiles(int rows, int lines, product_run *run, int64_t row, int64_t count)
+{
+    /* With fewer rows, loads are what limits a tile, and the hardware's prefetcher keeps up. */
+    bool prefetches = rows > 2;
+    const product_block *block = run->block;
+    for (; count > 0; count--, row += rows) {
+        tile_sums sums;
+        clear_tile(rows, lines, sums);
+        if (prefetches && block->depth > BLOCK_DEPTH / 2)
+            finish_tile(rows, lines, run, row, NULL);
+        tile_operands in = {.b = run->panels,
+                            .a_depth = REAL_BYTES,
+                            .b_line = run->panel_bytes,
+                            .b_depth = LINE,
+                            .ahead = run->ahead,
+                            .ahead_step = run->ahead_step};
+        for (int s = 0; s < block->segment_count; s++) {
+            const product_segment *segment = &block->segments[s];
+            in.a_row = segment->term.stride;
+            in.a = ar_address(run->frame, &segment->term) + row * in.a_row + segment->offset;
+            accumulate_tile(rows, lines, sums, in, segment->depth, prefetches ? lines : 0);
+            in.b += segment->depth * LINE;
+            in.ahead += segment->depth * (in.ahead_step - LINE);
+        }
+        finish_tile(rows, lines, run, row, sums);
+        run->ahead += block->depth * run->ahead_step;
+    }
+}
+
+/* Kept out of line so that a tile has all the registers. */
+static __attribute__((noinline)) void run_product_tiles(int rows, int lines, product_run *run,
+                                                        int64_t row, int64_t count)
 {
     switch (TILE_KIND(rows, lines)) {
-        TILE_CASES(product_tile, strip, row)
+        TILE_CASES(product_tiles, run, row, count)
     default:
         break;
     }
 }
 
-typedef struct product_run {
-    const product_kernel *kernel;
-    const cpu_frame *frame;
-    const char *panels;
-    tiling tiles;
-    span own; /* panels */
-    int64_t strips;
-    bool backwards, is_depth_inner;
-} product_run;
-
-INLINE strided line_of(const cpu_frame *frame, const operand *of, int64_t line)
+INLINE strided locate(const cpu_frame *frame, const operand *of)
 {
-    static _Alignas(LINE) char zeros[LINE];
+    static _Alignas(CACHE_LINE) char zeros[CACHE_LINE];
     if (of->value == NONE)
-        return (strided){zeros, 0};
-    return (strided){ar_address(frame, of) + line * LINE, of->stride};
+        return (strided){zeros, 0, 0};
+    return (strided){ar_address(frame, of), of->stride, LINE};
 }
 
-/* Bytes from this strip's panels to those of the strip that comes next. */
-INLINE int64_t distance_to_next(const product_run *run, int block)
+/* `panel` is the strip's first. `next` is the distance to the panels of the strip that follows. */
+INLINE void run_strip(product_run *run, const char *panels, int64_t panel, int lines, int64_t next)
 {
-    const product_kernel *kernel = run->kernel;
-    int64_t sideways = (run->backwards ? -LINE : LINE) * kernel->depth * run->tiles.lines;
-    if (!run->is_depth_inner)
-        return sideways;
-    const product_block *at = &kernel->blocks[block];
-    return block + 1 < kernel->block_count ? at->depth * LINE : sideways - at->first * LINE;
-}
-
-INLINE void run_strip(const product_run *run, int64_t index, int block)
-{
-    const product_kernel *kernel = run->kernel;
-    int64_t skipped = (run->backwards ? run->strips - 1 - index : index) * run->tiles.lines;
-    int lines = (int)ar_min(run->tiles.lines, run->own.count - skipped);
-    uint32_t panel = (uint32_t)(run->own.first + skipped);
-    product_strip strip;
-    strip.block = &kernel->blocks[block];
-    strip.frame = run->frame;
-    strip.panel_bytes = kernel->depth * LINE;
-    strip.panels = run->panels + panel * strip.panel_bytes + strip.block->first * LINE;
-
-    uint32_t line = panel / (uint32_t)kernel->result_count;
-    int result = (int)(panel % (uint32_t)kernel->result_count);
-    for (int i = 0; i < lines; i++) {
-        strip.results[i] = line_of(run->frame, &kernel->results[result], line);
-        strip.addends[i] =
-            block ? strip.results[i] : line_of(run->frame, &kernel->addends[result], line);
-        if (++result == kernel->result_count) {
-            result = 0;
-            line++;
-        }
-    }
-
-    /* The tiles share out the fetching of the next strip. */
     const tiling *tiles = &run->tiles;
-    strip.ahead = tiles->count == 1 ? STREAMING_DISTANCE : distance_to_next(run, block);
-    strip.ahead_step = tiles->count == 1 ? LINE : ar_divide_up(LINE, tiles->count);
-    for (int64_t tile = 0, row = 0; tile < tiles->count; tile++) {
-        int height = tiles->height - (tile >= tiles->tall);
-        run_product_tile(height, lines, &strip, row);
-        row += height;
-        strip.ahead += strip.block->depth * strip.ahead_step;
-    }
+    run->panels = panels + panel * run->panel_bytes + run->block->first * LINE;
+    run->first_line = (uint32_t)panel / run->result_count;
+    run->first_result = (uint32_t)panel % run->result_count;
+    run->ahead = tiles->count == 1 ? STREAMING_DISTANCE : next;
+    run_product_tiles(tiles->height, lines, run, 0, tiles->tall);
+    if (tiles->tall < tiles->count)
+        run_product_tiles(tiles->height - 1, lines, run, tiles->tall * tiles->height,
+                          tiles->count - tiles->tall);
 }
 
 static void multiply(const product_kernel *kernel, const char *panels, const cpu_frame *frame,
                      int64_t rows, team_seat seat, bool backwards)
 {
-    span lines = ar_own_lines(kernel->lines, seat);
-    product_run run = {kernel,
-                       frame,
-                       panels,
-                       tile_rows(rows),
-                       {lines.first * kernel->result_count, lines.count * kernel->result_count},
-                       .backwards = backwards,
-                       .is_depth_inner = rows * kernel->depth * REAL_BYTES <= CACHED_TERM_BYTES};
-    run.strips = (run.own.count + run.tiles.lines - 1) >> (run.tiles.lines / 2);
-    int64_t outers = run.is_depth_inner ? run.strips : kernel->block_count;
-    int64_t inners = run.is_depth_inner ? kernel->block_count : run.strips;
-    for (int64_t i = 0; i < outers; i++)
-        for (int64_t j = 0; j < inners; j++)
-            run_strip(&run, run.is_depth_inner ? i : j, (int)(run.is_depth_inner ? j : i));
+    product_run run;
+    run.frame = frame;
+    run.result_count = (uint32_t)kernel->result_count;
+    run.panel_bytes = kernel->depth * LINE;
+    run.tiles = tile_rows(rows);
+    run.ahead_step = run.tiles.count == 1 ? LINE : ar_divide_up(LINE, run.tiles.count);
+    for (int r = 0; r < kernel->result_count; r++) {
+        run.results[r] = locate(frame, &kernel->results[r]);
+        run.addends[r] = locate(frame, &kernel->addends[r]);
+    }
+
+    span own = ar_own_lines(kernel->lines, seat);
+    int64_t first = own.first * kernel->result_count;
+    int64_t end = first + own.count * kernel->result_count;
+    int64_t width = run.tiles.lines; /* a power of two */
+    int64_t start = backwards ? first + ((end - first - 1) & -width) : first;
+    int64_t step = backwards ? -width : width;
+    /* A pass over the strips takes all blocks if the terms fit the cache, and otherwise one. */
+    int taken = rows * kernel->depth * REAL_BYTES <= CACHED_TERM_BYTES ? kernel->block_count : 1;
+    const product_block *blocks = kernel->blocks;
+    for (; blocks < kernel->blocks + kernel->block_count; blocks += taken) {
+        for (int64_t panel = start; panel >= first && panel < end; panel += step) {
+            for (run.block = blocks; run.block < blocks + taken; run.block++) {
+                int64_t next =
+                    run.block + 1 < blocks + taken
+                        ? run.block->depth * LINE
+                        : step * run.panel_bytes - (run.block->first - blocks->first) * LINE;
+                run_strip(&run, panels, panel, (int)ar_min(width, end - panel), next);
+            }
+        }
+    }
 }
