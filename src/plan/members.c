@@ -69,6 +69,8 @@ static void claim_rows(planner *pass, loop_draft *draft)
 
 static int function_cost(int function)
 {
+    if (function == FN_SUM || function == FN_MAX)
+        return TOO_COSTLY; /* a whole row of work, for a single column of memory */
     bool is_cheap = function == ANYRNN_NEGATE || function == ANYRNN_ABS ||
                     function == ANYRNN_RELU || (function >= ANYRNN_ADD && function != ANYRNN_POWER);
     return is_cheap ? 1 : COSTLY_FUNCTION;
