@@ -44,6 +44,8 @@ static bool passes_gradient(const node *user, int operand)
         return operand != 0;
     case FN_RELU_GRADIENT:
         return operand == 0;
+    case ANYRNN_MULTIPLY:
+        return operand == 0 || user->operands[0] != user->operands[1];
     default:
         return true;
     }
@@ -114,11 +116,10 @@ static node *binary_rule(anyrnn_graph *graph, node *y, node *g, bool first)
     node *b = y->operands[1];
     switch (y->is.function) {
     case ANYRNN_ADD:
+    case ANYRNN_SUBTRACT: /* see map_rule for the sign */
         return g;
-    case ANYRNN_SUBTRACT:
-        return first ? g : UNARY(ANYRNN_NEGATE, g);
-    case ANYRNN_MULTIPLY:
-        return TIMES(g, first ? b : a);
+    case ANYRNN_MULTIPLY: /* a square's first operand takes the gradient of both */
+        return a == b ? TIMES(PLUS(g, g), a) : TIMES(g, first ? b : a);
     case ANYRNN_DIVIDE:
         return first ? OVER(g, b) : UNARY(ANYRNN_NEGATE, TIMES(OVER(g, b), y));
     case ANYRNN_POWER:
@@ -155,6 +156,8 @@ static node *map_rule(anyrnn_graph *graph, node *y, node *g, int operand)
         g = ar_reduce(graph, FN_SUM, g, (int)g->shape.rank - 1);
     if (ar_is_single_row(x) && !ar_is_single_row(g))
         g = ar_total(graph, g);
+    if (y->is.function == ANYRNN_SUBTRACT && operand == 1)
+        g = UNARY(ANYRNN_NEGATE, g); /* after the sums, there is less to negate */
     return reshape_to(graph, g, x);
 }
 

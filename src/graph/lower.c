@@ -93,17 +93,16 @@ static node *identity_operand(int function, node **operands)
 static node *add_map(lowering *pass, int function, anyrnn_scan *scan, int64_t width,
                      node **operands, int count)
 {
-    for (int i = 0; i < count && !ar_mixes_columns(function); i++)
+    int64_t needed = ar_mixes_columns(function) ? width : 1; /* one, if all operands are spread */
+    for (int i = 0; i < count && !ar_mixes_columns(function); i++) {
         operands[i] = unspread(operands[i]);
+        needed = ar_max(needed, ar_width(operands[i]));
+    }
     node *same = identity_operand(function, operands);
     if (same)
         return spread(pass, scan, width, same);
-    return ar_intern_node(pass->graph, &(node){.op = OP_MAP,
-                                               .scan = scan,
-                                               .shape = {1, {width}},
-                                               .is.function = function,
-                                               .operand_count = count,
-                                               .operands = operands});
+    node model = {.op = OP_MAP, .scan = scan, .shape = {1, {needed}}, .is.function = function, .operand_count = count, .operands = operands};
+ return spread(pass, scan, width, ar_intern_node(pass->graph, &model));
 }
 
 static node *join(lowering *pass, node *left, node *right)

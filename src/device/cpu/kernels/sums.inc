@@ -90,17 +90,27 @@ static void outer(const row_sum *sum)
             outer_block(sum, ar_share(sum->rows, j, depth_blocks), ar_share(lines, i, line_blocks));
 }
 
+INLINE void total_lines(int lines, const row_sum *sum, int64_t column)
+{
+    tile_sums sums;
+    clear_tile(1, lines, sums);
+    for (int64_t row = 0; row < sum->rows; row++) {
+        UNROLLED
+        for (int v = 0; v < lines * LINE_VECTORS; v++)
+            sums[0][v] += load(sum->b + row * sum->b_stride + column * REAL_BYTES, v);
+    }
+    UNROLLED
+    for (int line = 0; line < lines; line++, column += LINE_REALS)
+        deposit(sum->sums + column * REAL_BYTES, sums[0] + (ptrdiff_t)line * LINE_VECTORS, sum->width - column, sum->overwrites);
+}
+
 static void total(const row_sum *sum)
 {
-    for (int64_t column = 0; column < sum->width; column += LINE_REALS) {
-        vec line[LINE_VECTORS] = {{0}};
-        for (int64_t row = 0; row < sum->rows; row++) {
-            UNROLLED
-            for (int v = 0; v < LINE_VECTORS; v++)
-                line[v] += load(sum->b + row * sum->b_stride + column * REAL_BYTES, v);
-        }
-        deposit(sum->sums + column * REAL_BYTES, line, sum->width - column, sum->overwrites);
-    }
+    int64_t column = 0;
+    for (; column + TILE_LINES * LINE_REALS <= sum->width; column += TILE_LINES * LINE_REALS)
+        total_lines(TILE_LINES, sum, column);
+    for (; column < sum->width; column += LINE_REALS)
+        total_lines(1, sum, column);
 }
 
 static void add_array(char *sums, const char *terms, int64_t count)
