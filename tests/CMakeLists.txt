@@ -45,7 +45,7 @@ target_include_directories(anyrnn_test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DI
 target_link_libraries(anyrnn_test_support PUBLIC anyrnn_cases ${CMOCKA_LIBRARY} Threads::Threads)
 
 foreach(topic
-    cases cells differences environment functions graph_errors huge layer_errors numerics
+    apply cases cells differences environment functions graph_errors huge layer_errors numerics
     operations programs reuse sizes teams threads)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
@@ -58,6 +58,6 @@ add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
 target_compile_definitions(anyrnn_roomy_machine PRIVATE _GNU_SOURCE)
 target_link_options(anyrnn_roomy_machine INTERFACE
   LINKER:--wrap=sched_getaffinity,--wrap=clock_gettime)
-foreach(topic cases cells operations teams)
+foreach(topic apply cases cells operations teams)
   target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
 endforeach()
