@@ -45,7 +45,7 @@ target_include_directories(anyrnn_test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DI
 target_link_libraries(anyrnn_test_support PUBLIC anyrnn_cases ${CMOCKA_LIBRARY} Threads::Threads)
 
 foreach(topic
-    apply cases cells differences environment functions graph_errors huge layer_errors numerics
+    apply cases cells corners differences environment functions graph_errors huge layer_errors numerics
     operations programs reuse sizes teams threads)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)

@@ -74,8 +74,8 @@ typedef struct anyrnn_device_options {
                         processor in the affinity mask */
     int32_t log;     /* 1: a line for each call on standard error; -1: none. Default: $ANYRNN_LOG */
     /* To run on a host program's OpenMP threads instead of competing with them, give all three:
-     * its GOMP_parallel, omp_get_num_threads and omp_get_thread_num. A forked child doesn't use
-     * them. */
+     * its GOMP_parallel, omp_get_num_threads and omp_get_thread_num. They go unused in a child that
+     * was forked after this library was loaded. */
     void (*openmp_parallel)(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
     int (*openmp_thread_count)(void);
     int (*openmp_thread_number)(void);

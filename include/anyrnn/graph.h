@@ -251,7 +251,7 @@ typedef struct anyrnn_program_options {
 typedef struct anyrnn_run {
     size_t size;
     const int64_t *dimensions; /* 0 or more each */
-    const void *const *inputs; /* NULL entries: optional inputs, and those the call doesn't need */
+    const void *const *inputs; /* may be NULL: optional ones; in a run, those only resume reads */
     void *const *variables;    /* only those with an update are written */
     void *const *outputs;   /* `outputs` for run, `deferred` for resume; NULL entries are skipped */
     const bool *accumulate; /* NULL, or for each output whether to add to it instead of setting */
@@ -265,8 +265,8 @@ ANYRNN_API anyrnn_status anyrnn_program_compile(anyrnn_device *device, const any
 ANYRNN_API void anyrnn_program_destroy(anyrnn_program *program);
 ANYRNN_API anyrnn_status anyrnn_program_run(const anyrnn_program *program, const anyrnn_run *run,
                                             anyrnn_error *error);
-/* Needs the dimensions, tape and variables of the run, and the same values in the inputs it read.
- */
+/* Needs the dimensions, tape, variables, lengths and masks of the run, and the same values in the
+ * inputs that it read. */
 ANYRNN_API anyrnn_status anyrnn_program_resume(const anyrnn_program *program, const anyrnn_run *run,
                                                anyrnn_error *error);
 /* Reports on a run and its resume with all outputs wanted. Reads only the dimensions, and the

@@ -233,7 +233,8 @@ typedef struct anyrnn_layer_values {
     anyrnn_value **cell_output; /* LSTM: the last layer's c, [N, D H] inside the scan */
 } anyrnn_layer_values;
 
-/* Sets `output` to [N, D P] inside the scan. */
+/* Sets `output` to [N, D P] inside the scan. The graph's type and the program's device apply, not
+ * the layer's. */
 ANYRNN_API anyrnn_status anyrnn_layer_apply(const anyrnn_layer *layer, anyrnn_graph *graph,
                                             const anyrnn_layer_values *values,
                                             anyrnn_value **output, anyrnn_error *error);

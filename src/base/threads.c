@@ -7,6 +7,7 @@
 #include <windows.h>
 #else
 #include <sched.h>
+#include <signal.h>
 #include <unistd.h>
 #endif
 
@@ -146,12 +147,27 @@ static void *serve(void *argument)
     }
 }
 
+static int create_thread(worker *fresh)
+{
+#ifdef _WIN32
+    return pthread_create(&fresh->thread, NULL, serve, fresh);
+#else
+    /* The worker inherits this mask, which leaves the host's signals to the host's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&fresh->thread, NULL, serve, fresh);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure;
+#endif
+}
+
 static void start_workers(int wanted)
 {
     for (; pool.started < wanted; pool.started++) {
         worker *fresh = &workers[pool.started];
         atomic_store(&fresh->jobs, 0);
-        if (pthread_create(&fresh->thread, NULL, serve, fresh) != 0)
+        if (create_thread(fresh) != 0)
             return;
     }
 }
@@ -222,7 +238,8 @@ static void forget_workers(void)
     atomic_store(&pool.finished.arrived, 0);
 }
 
-static void watch_forks(void)
+/* At load time, since the host may have used OpenMP before any device is opened. */
+__attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, forget_workers);
 }
@@ -230,10 +247,6 @@ static void watch_forks(void)
 
 void ar_pool_enter(void)
 {
-#ifndef _WIN32
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-#endif
     pthread_mutex_lock(&pool.owner);
     pool.users++;
     pthread_mutex_unlock(&pool.owner);

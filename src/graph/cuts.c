@@ -3,13 +3,14 @@
 
 #include <string.h>
 
-/* A state that shifts its own columns would be cut at every one. Past this many cuts in a value
- * nothing is split, and slices and joins run as copies. */
+/* A state that shifts its own columns would be cut at every one. A value with more cuts than this
+ * stays whole, and its slices and joins run as copies. */
 enum { MOST_CUTS = 63 };
 
 typedef struct cutting {
     ar_scope *scope;
     cut_list *cuts;
+    bool *stays_whole;
     bool changed, overflowed;
 } cutting;
 
@@ -20,9 +21,17 @@ bool ar_works_by_row(const node *of)
     return of->op >= OP_MAP && of->op <= OP_CARRY;
 }
 
+static void keep_whole(cutting *pass, const node *value)
+{
+    if (pass->stays_whole[value->id])
+        return;
+    pass->stays_whole[value->id] = pass->changed = pass->overflowed = true;
+    pass->cuts[value->id].count = 0;
+}
+
 static void add_cut(cutting *pass, const node *to, int64_t column)
 {
-    if (column <= 0 || column >= ar_width(to) || !ar_works_by_row(to))
+    if (column <= 0 || column >= ar_width(to) || !ar_works_by_row(to) || pass->stays_whole[to->id])
         return;
     cut_list *list = &pass->cuts[to->id];
     int place = 0;
@@ -35,12 +44,16 @@ static void add_cut(cutting *pass, const node *to, int64_t column)
             (size_t)(list->count - 1 - place) * sizeof column);
     list->items[place] = column;
     pass->changed = true;
-    pass->overflowed |= list->count > MOST_CUTS;
+    if (list->count > MOST_CUTS)
+        keep_whole(pass, to);
 }
 
 /* `part` is the columns of `whole` from `start` on, so they have their cuts in common. */
 static void align(cutting *pass, const node *part, const node *whole, int64_t start)
 {
+    if (ar_width(part) == ar_width(whole) &&
+        pass->stays_whole[part->id] != pass->stays_whole[whole->id])
+        keep_whole(pass, pass->stays_whole[part->id] ? whole : part);
     add_cut(pass, whole, start);
     add_cut(pass, whole, start + ar_width(part));
     for (int i = 0; i < pass->cuts[part->id].count; i++)
@@ -67,17 +80,27 @@ static void align_operands(cutting *pass, const node *user)
     }
 }
 
+static void spread_cuts(cutting *pass, const node_list *nodes, const bool *needed)
+{
+    pass->changed = true;
+    for (bool backwards = true; pass->changed; backwards = !backwards) {
+        pass->changed = false;
+        for (int i = 0; i < nodes->count; i++) {
+            const node *user = nodes->items[backwards ? nodes->count - 1 - i : i];
+            if (needed[user->id] && ar_works_by_row(user))
+                align_operands(pass, user);
+        }
+    }
+}
+
 cut_list *ar_find_cuts(ar_scope *scope, const anyrnn_graph *graph, const bool *needed)
 {
     int count = graph->nodes.count;
-    cutting pass = {scope, AR_NEW(scope, cut_list, count), .changed = true};
-    for (bool backwards = true; pass.changed && !pass.overflowed; backwards = !backwards) {
-        pass.changed = false;
-        for (int i = 0; i < count && !pass.overflowed; i++) {
-            const node *user = graph->nodes.items[backwards ? count - 1 - i : i];
-            if (needed[user->id] && ar_works_by_row(user))
-                align_operands(&pass, user);
-        }
+    cutting pass = {scope, .stays_whole = AR_NEW(scope, bool, count), .overflowed = true};
+    while (pass.overflowed) { /* start again, without the cuts that came from such a value */
+        pass.overflowed = false;
+        pass.cuts = AR_NEW(scope, cut_list, count);
+        spread_cuts(&pass, &graph->nodes, needed);
     }
-    return pass.overflowed ? AR_NEW(scope, cut_list, count) : pass.cuts;
+    return pass.cuts;
 }

@@ -101,14 +101,22 @@ static node *add_map(lowering *pass, int function, anyrnn_scan *scan, int64_t wi
     node *same = identity_operand(function, operands);
     if (same)
         return spread(pass, scan, width, same);
-    node model = {.op = OP_MAP, .scan = scan, .shape = {1, {needed}}, .is.function = function, .operand_count = count, .operands = operands};
- return spread(pass, scan, width, ar_intern_node(pass->graph, &model));
+    node model = {.op = OP_MAP,
+                  .scan = scan,
+                  .shape = {1, {needed}},
+                  .is.function = function,
+                  .operand_count = count,
+                  .operands = operands};
+    return spread(pass, scan, width, ar_intern_node(pass->graph, &model));
 }
 
-static node *join(lowering *pass, node *left, node *right)
+/* In halves, so that no column is copied many times. */
+static node *join(lowering *pass, node *const *parts, int count)
 {
-    if (!left)
-        return right;
+    if (count <= 1)
+        return parts[0];
+    node *left = join(pass, parts, count / 2);
+    node *right = join(pass, parts + count / 2, count - count / 2);
     return add_map(pass, FN_JOIN, right->scan, ar_width(left) + ar_width(right),
                    (node *[]){left, right}, 2);
 }
@@ -122,7 +130,7 @@ static span overlap(span a, span b)
 /* Usually one whole piece. Otherwise real slices and joins make up the columns. */
 static node *columns_of_pieces(lowering *pass, const node *source, span columns)
 {
-    node *joined = NULL;
+    node_list parts = {0};
     for (int i = 0; i < piece_count(pass, source); i++) {
         span own = piece_columns(pass, source, i);
         span used = overlap(own, columns);
@@ -132,9 +140,9 @@ static node *columns_of_pieces(lowering *pass, const node *source, span columns)
         node_attributes slice = {.function = FN_SLICE, .start = used.first - own.first};
         if (used.count < own.count)
             piece = add_rows(pass, OP_MAP, piece->scan, used.count, slice, piece);
-        joined = join(pass, joined, piece);
+        AR_APPEND(pass->graph->scope, parts, piece);
     }
-    return joined;
+    return join(pass, parts.items, parts.count);
 }
 
 /* The number that fills `source`, or NULL. */
@@ -275,17 +283,17 @@ static node *lower_reduce(lowering *pass, const node *source, anyrnn_scan *scan)
 
 static node *lower_concat(lowering *pass, const node *source, span columns)
 {
-    node *joined = NULL;
+    node_list parts = {0};
     int64_t start = 0;
     for (int i = 0; i < source->operand_count; i++) {
         const node *part = source->operands[i];
         span used = overlap((span){start, ar_width(part)}, columns);
         if (used.count > 0)
-            joined =
-                join(pass, joined, rows_of(pass, part, (span){used.first - start, used.count}));
+            AR_APPEND(pass->graph->scope, parts,
+                      rows_of(pass, part, (span){used.first - start, used.count}));
         start += ar_width(part);
     }
-    return joined;
+    return join(pass, parts.items, parts.count);
 }
 
 /* A carry has the cuts of its state. */

@@ -35,6 +35,14 @@ static bool accumulates(const node *array)
     return array->op == OP_SCATTER;
 }
 
+static bool is_made_in(const planner *pass, const node *array, plan_part part)
+{
+    for (int i = 0; array->op == OP_ASSEMBLE && i < array->operand_count; i++)
+        if (ar_facts(pass, array->operands[i])->part != part)
+            return false;
+    return ar_facts(pass, array)->part == part;
+}
+
 bool ar_bind_output_directly(planner *pass, const node *output)
 {
     plan_part part = ar_facts(pass, output)->part;
@@ -43,7 +51,7 @@ bool ar_bind_output_directly(planner *pass, const node *output)
     while (array->op == OP_RESHAPE && pass->uses[array->id] == 1)
         array = array->operands[0];
     bool is_direct = pass->uses[array->id] == 1 && array->op != OP_INPUT &&
-                     array->op != OP_VARIABLE && ar_facts(pass, array)->part == part &&
+                     array->op != OP_VARIABLE && is_made_in(pass, array, part) &&
                      (array->type == pass->graph->type || !accumulates(array));
     add_buffer(pass, is_direct ? array : output, HOME_OUTPUT, index);
     return is_direct;

@@ -21,24 +21,6 @@ static bool is_constant(const planner *pass, const node *of, const bool *constan
     return true;
 }
 
-/* Only the loop of a recurrence has its final state, even if a later part is the one that needs it.
- * Returns whether the main part grew. */
-static bool keep_final_states(planner *pass, bool *in_main)
-{
-    bool grew = false;
-    for (int id = 0; id < pass->graph->nodes.count; id++) {
-        node *array = pass->graph->nodes.items[id];
-        for (int i = 0; array->op == OP_ASSEMBLE && !in_main[id] && i < array->operand_count; i++) {
-            const node *part = array->operands[i];
-            if (part->op == OP_FINAL && in_main[part->operands[0]->id]) {
-                ar_mark_needed(pass->scope, &array, 1, in_main);
-                grew = true;
-            }
-        }
-    }
-    return grew;
-}
-
 static void assign_parts(planner *pass)
 {
     int count = pass->graph->nodes.count;
@@ -58,10 +40,14 @@ static void assign_parts(planner *pass)
     bool *in_main = AR_NEW(pass->scope, bool, count);
     ar_mark_needed(pass->scope, setup_roots.items, setup_roots.count, in_setup);
     ar_mark_needed(pass->scope, main_roots.items, main_roots.count, in_main);
-    while (keep_final_states(pass, in_main))
-        continue;
-    for (int id = 0; id < count; id++)
-        pass->facts[id].part = in_setup[id] ? PART_SETUP : in_main[id] ? PART_MAIN : PART_DEFERRED;
+    for (int id = 0; id < count; id++) {
+        /* Only the loop of a recurrence has its final state, whichever part needs that. */
+        const node *each = pass->graph->nodes.items[id];
+        int like = each->op == OP_FINAL ? each->operands[0]->id : id;
+        pass->facts[id].part = in_setup[like]  ? PART_SETUP
+                               : in_main[like] ? PART_MAIN
+                                               : PART_DEFERRED;
+    }
 }
 
 /* The latest level among some nodes, and the directions found at it. */

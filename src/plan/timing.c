@@ -71,8 +71,8 @@ static void absorb_product(const planner *pass, const node *sum)
         member *other = member_of(pass, product);
         if (product->op != OP_PRODUCT || other->role != ROLE_COMPUTED ||
             pass->uses[product->id] != 1 || ar_facts(pass, product)->saved ||
-            ar_width(product) != ar_width(addend) || other->at.stage != self->at.stage ||
-            !is_before(member_of(pass, addend)->at, other->at))
+            ar_width(product) != ar_width(sum) || ar_width(addend) != ar_width(sum) ||
+            other->at.stage != self->at.stage || !is_before(member_of(pass, addend)->at, other->at))
             continue;
         self->product = product;
         self->at = other->at;

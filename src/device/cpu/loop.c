@@ -150,7 +150,8 @@ static void run_group(loop_job *job)
             else
                 run_stage_on(job, &loop->stages.items[i], (span){0, job->chunk.tokens}, false);
         }
-        job->has_summed = job->memory_is_busy = true;
+        ar_end_chunk_sums(job);
+        job->memory_is_busy = true;
     }
     for_wanted_steps(job, STEP_FINAL, ar_run_move);
     job->memory_is_busy = true;
@@ -162,12 +163,10 @@ void ar_run_lane(loop_job *job)
     const scan_tokens *scan = &job->run->scans[loop->scan->id];
     lay_out_frame(job);
     job->has_summed = false;
+    job->chunks_in_subtotal = 0;
     for (int64_t group = job->lane; group < scan->groups; group += scan->lanes) {
         ar_open_group(&job->group, scan, group, loop->reverse);
         run_group(job);
     }
-    for (int s = 0; s < loop->steps.count && !job->has_summed; s++)
-        if (ar_step_sums(&loop->steps.items[s]) &&
-            ar_is_wanted(job->run, loop->steps.items[s].wanted))
-            ar_zero_sum(job, &job->loop->steps[s]);
+    ar_end_lane_sums(job);
 }

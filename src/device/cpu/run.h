@@ -18,6 +18,7 @@ typedef struct task_schedule {
     bool has_few_tokens; /* too few to pay for packing */
     double ns;
     int64_t group_rows, chunk_rows;
+    int64_t chunks_per_subtotal; /* 0 if a lane is short enough to do without: see sums.c */
     int64_t prepared_offset, partial_offset; /* in the wave's scratch */
 } task_schedule;
 
@@ -74,6 +75,7 @@ typedef struct loop_job {
 
     cpu_frame frame;
     bool has_summed;
+    int64_t chunks_in_subtotal;
     row_group group;
     token_chunk chunk;
 } loop_job;
@@ -89,9 +91,10 @@ void ar_run_move(loop_job *job, const plan_step *step);
 void ar_zero_padding(loop_job *job, const plan_step *write);
 void ar_apply_resets(loop_job *job, const plan_stage *stage, int64_t step_in_chunk);
 
-/* sums.c: TOTAL and OUTER. Lane 0 sums into the array, and the others into partial sums. */
+/* sums.c: TOTAL and OUTER. */
 void ar_run_sum(loop_job *job, const cpu_step *step);
-void ar_zero_sum(loop_job *job, const cpu_step *step);
+void ar_end_chunk_sums(loop_job *job);
+void ar_end_lane_sums(loop_job *job);
 void ar_gather_partials(const cpu_run *run, const plan_task *task, team_seat seat);
 
 /* prepare.c: packs a loop's constant matrices and uniform rows, or else its other ones. */

@@ -1,6 +1,7 @@
 /* schedule.c: chooses a call's lanes, teams and chunks from its sizes, and lays out its memory. */
 #include "device/cpu/run.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -13,6 +14,7 @@ enum {
     /* Packing a matrix costs about as much as this many uses of it. */
     FEW_TOKENS = 12,
     FEW_STEPS = 4,
+    MOST_CHUNKS_IN_ONE_SUM = 256,
 };
 
 /* The least work that pays for another lane, for another thread if it is awake, and for another
@@ -98,7 +100,10 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),
                               ar_times(task->group_rows, scan->longest));
     task->prepared_offset = claim(used, loop->prepared_bytes);
-    task->partial_offset = claim(used, ar_times(loop->partial_bytes, scan->lanes - 1));
+    int64_t chunks = scan->count / ar_max(1, task->chunk_rows) / scan->lanes;
+    task->chunks_per_subtotal = chunks > MOST_CHUNKS_IN_ONE_SUM ? (int64_t)sqrt((double)chunks) : 0;
+    int64_t partials = scan->lanes - 1 + (task->chunks_per_subtotal ? scan->lanes : 0);
+    task->partial_offset = claim(used, ar_times(loop->partial_bytes, partials));
     wave->prepares |= loop->prepared_bytes > 0;
     wave->gathers_partials |= loop->partial_bytes > 0 && scan->lanes > 1;
     wave->team_bytes = ar_max(wave->team_bytes, ar_team_bytes(loop, task));

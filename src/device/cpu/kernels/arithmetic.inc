@@ -156,6 +156,16 @@ INLINE real reduce_row(bool is_sum, const real *row, int64_t width)
     return merge_lanes(is_sum, all);
 }
 
+/* Halving a long row keeps the rounding error from growing with its width. */
+static real sum_row(const real *row, int64_t width)
+{
+    enum { LONGEST_PLAIN_SUM = 1024 };
+    if (width <= LONGEST_PLAIN_SUM)
+        return reduce_row(true, row, width);
+    int64_t half = ar_round_up(width / 2, LINE_REALS);
+    return sum_row(row, half) + sum_row(row + half, width - half);
+}
+
 static void mix_columns(const vector_instruction *instruction, const cpu_frame *frame, int64_t rows,
                         span lines)
 {
@@ -167,7 +177,7 @@ static void mix_columns(const vector_instruction *instruction, const cpu_frame *
         char *out = ar_address(frame, &instruction->result) + row * instruction->result.stride;
         const real *a = (const real *)(ar_address(frame, &operands[0]) + row * operands[0].stride);
         if (instruction->function == FN_SUM) {
-            fill_line(out, reduce_row(true, a, instruction->first_width));
+            fill_line(out, sum_row(a, instruction->first_width));
         } else if (instruction->function == FN_MAX) {
             fill_line(out, reduce_row(false, a, instruction->first_width));
         } else if (instruction->function == FN_JOIN) {

@@ -1,0 +1,160 @@
+/* test_corners.c: graphs at the edges of the planner's rules, and sums of very many terms. */
+#include "support/workbench.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Runs the results before `first_deferred`, resumes for the rest, and checks them all. */
+static void assert_results(workbench *bench, size_t first_deferred, size_t withheld_input)
+{
+    size_t count = bench->result_count;
+    anyrnn_program *program = workbench_compile(bench, NULL, 0, first_deferred, count);
+    workbench_run bound = workbench_bind(bench);
+    bound.run.tape = first_deferred < count ? create_tape() : NULL;
+    anyrnn_run first = bound.run;
+    const void *inputs[MOST_LEAVES] = {0};
+    memcpy(inputs, first.inputs, withheld_input * sizeof *inputs);
+    first.inputs = inputs;
+    ASSERT_OK(anyrnn_program_run(program, &first, &test_error));
+    bound.run.outputs += first_deferred;
+    if (bound.run.tape)
+        ASSERT_OK(anyrnn_program_resume(program, &bound.run, &test_error));
+    for (size_t i = 0; i < count; i++)
+        assert_result(bench, &bound, i);
+    anyrnn_tape_destroy(bound.run.tape);
+    heap_release(&bound.heap);
+    anyrnn_program_destroy(program);
+    workbench_close(bench);
+}
+
+TEST(a_product_of_one_column_is_spread_after_it_is_computed)
+{
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand x = workbench_input(&bench, -1, 1, ANYRNN_SHAPE(2, 2));
+    operand w = workbench_variable(&bench, -1, 1, ANYRNN_SHAPE(1, 2));
+    anyrnn_value *twos = anyrnn_full(graph, 2, ANYRNN_SHAPE(3));
+    operand y =
+        workbench_expect(&bench, anyrnn_add(graph, anyrnn_linear(graph, x.value, w.value), twos));
+    for (size_t i = 0; i < y.count; i++)
+        y.data[i] = x.data[i / 3 * 2] * w.data[0] + x.data[i / 3 * 2 + 1] * w.data[1] + 2;
+    assert_results(&bench, 1, 1);
+}
+
+TEST(half_of_a_final_state_can_wait_for_an_input_of_the_resume)
+{
+    enum { STEPS = 3 };
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand early = workbench_input(&bench, -1, 1, ANYRNN_SHAPE(STEPS, 1, 1));
+    operand late = workbench_input(&bench, -1, 1, ANYRNN_SHAPE(STEPS, 1, 1));
+    anyrnn_scan_options options = {.size = sizeof options, .steps = STEPS, .batch = 1};
+    anyrnn_scan *scan = anyrnn_scan_create(graph, &options);
+    anyrnn_value *terms[] = {anyrnn_scan_read(graph, scan, early.value),
+                             anyrnn_scan_read(graph, scan, late.value)};
+    anyrnn_value *sums =
+        anyrnn_scan_state(graph, scan, anyrnn_full(graph, 0, ANYRNN_SHAPE(1, 2)), false);
+    anyrnn_value *next = anyrnn_add(graph, sums, anyrnn_concat(graph, terms, 2, -1));
+    operand y =
+        workbench_expect(&bench, anyrnn_scan_write(graph, anyrnn_slice(graph, next, -1, 0, 1)));
+    operand final = workbench_expect(&bench, anyrnn_scan_carry(graph, sums, next));
+    for (size_t t = 0; t < STEPS; t++) {
+        y.data[t] = final.data[0] += early.data[t];
+        final.data[1] += late.data[t];
+    }
+    assert_results(&bench, 1, 1);
+}
+
+static void count_slices(void *count, const char *line)
+{
+    *(int *)count += strstr(line, "slice(") != NULL;
+}
+
+TEST(a_value_of_too_many_pieces_stays_whole_without_affecting_others)
+{
+    enum { PARTS = 100, ROWS = 2, WIDTH = 4 };
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand x = workbench_input(&bench, -1, 1, ANYRNN_SHAPE(ROWS, WIDTH));
+    anyrnn_value *half = anyrnn_slice(graph, anyrnn_unary(graph, ANYRNN_TANH, x.value), -1, 2, 2);
+    anyrnn_value *parts[PARTS];
+    for (int i = 0; i < PARTS; i++)
+        parts[i] = anyrnn_add(graph, half, anyrnn_number(graph, i));
+    operand y = workbench_expect(&bench, anyrnn_concat(graph, parts, PARTS, -1));
+    for (size_t i = 0; i < y.count; i++) {
+        size_t part = i / 2 % PARTS;
+        y.data[i] = tanh(x.data[i / 2 / PARTS * WIDTH + 2 + i % 2]) + (double)part;
+    }
+
+    int slices = 0;
+    anyrnn_report report = {.size = sizeof report, .print = count_slices, .context = &slices};
+    anyrnn_program *program = workbench_compile(&bench, NULL, 0, 1, 1);
+    ASSERT_OK(anyrnn_program_explain(program, &(anyrnn_run){.size = sizeof(anyrnn_run)}, &report,
+                                     &test_error));
+    anyrnn_program_destroy(program);
+    assert_int_equal(slices, 0);
+    assert_results(&bench, 1, 1);
+}
+
+/* Equal terms are the worst case, because their rounding errors all point the same way. */
+enum { TERMS = 2000000 };
+
+static float *tenths(void)
+{
+    float *values = test_malloc(TERMS * sizeof *values);
+    for (size_t i = 0; i < TERMS; i++)
+        values[i] = 0.1F;
+    return values;
+}
+
+TEST(long_reductions_keep_their_accuracy)
+{
+    workbench bench = workbench_open(ANYRNN_FLOAT32);
+    float *terms = tenths();
+    int64_t sizes[] = {TERMS, workbench_dimension(&bench, TERMS)};
+    for (size_t i = 0; i < 2; i++) {
+        anyrnn_value *x = workbench_exact_input(&bench, ANYRNN_FLOAT32, terms, 1, &sizes[i]);
+        workbench_expect(&bench, anyrnn_reduce(bench.graph, ANYRNN_SUM, x, 0)).data[0] =
+            0.1 * TERMS;
+    }
+    assert_results(&bench, 2, 2);
+    test_free(terms);
+}
+
+TEST(gradients_over_millions_of_steps_keep_their_accuracy)
+{
+    anyrnn_layer_options options = {
+        .size = sizeof options, .cell = ANYRNN_RNN_RELU, .input_size = 1, .hidden_size = 1};
+    anyrnn_layer *layer = NULL;
+    ASSERT_OK(anyrnn_layer_create(NULL, &options, &layer, &test_error));
+    float *terms = tenths();
+    float parameters[] = {1, 0, 0, 0}, found[4];
+    anyrnn_call call = {.size = sizeof call,
+                        .steps = TERMS,
+                        .batch = 1,
+                        .input = terms,
+                        .parameters = parameters,
+                        .tape = create_tape()};
+    anyrnn_gradients gradients = {.size = sizeof gradients, .output = terms, .parameters = found};
+    ASSERT_OK(anyrnn_layer_forward(layer, &call, &test_error));
+    ASSERT_OK(anyrnn_layer_backward(layer, &call, &gradients, &test_error));
+    const double expected[] = {0.01 * TERMS, 0.01 * (TERMS - 1), 0.1 * TERMS, 0.1 * TERMS};
+    for (size_t i = 0; i < 4; i++)
+        assert_true(fabs(found[i] / expected[i] - 1) < 1e-4);
+    anyrnn_tape_destroy(call.tape);
+    anyrnn_layer_destroy(layer);
+    test_free(terms);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_product_of_one_column_is_spread_after_it_is_computed),
+        cmocka_unit_test(half_of_a_final_state_can_wait_for_an_input_of_the_resume),
+        cmocka_unit_test(a_value_of_too_many_pieces_stays_whole_without_affecting_others),
+        cmocka_unit_test(long_reductions_keep_their_accuracy),
+        cmocka_unit_test(gradients_over_millions_of_steps_keep_their_accuracy),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
