@@ -28,6 +28,13 @@ endif()
 
 add_subdirectory(src)
 
+if(SKBUILD) # a wheel holds the shared library alone, beside the Python package
+  set_property(TARGET anyrnn PROPERTY VERSION)
+  set_property(TARGET anyrnn PROPERTY SOVERSION)
+  install(TARGETS anyrnn LIBRARY DESTINATION anyrnn RUNTIME DESTINATION anyrnn)
+  return()
+endif()
+
 add_library(anyrnn_layernorm_lstm STATIC examples/layernorm_lstm.c)
 target_include_directories(anyrnn_layernorm_lstm PUBLIC examples)
 target_link_libraries(anyrnn_layernorm_lstm PUBLIC anyrnn_static)

@@ -2,7 +2,7 @@
 #
 #   make                      the libraries, the anyrnn program and the examples, in build/
 #   make demo [TEXT=file]     train a character model on a text file, and sample from it
-#   make test                 the tests, again under ASan and UBSan, then lint
+#   make test                 the C tests, again under ASan and UBSan, the Python tests, lint
 #   make test-slow            the slow tests, a clang build, and NEON under emulation
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
@@ -22,6 +22,7 @@ MAKEFLAGS += --no-print-directory
 
 TOOLCHAIN = gcc libc6-dev cmake
 C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
+TIDIED = $(filter-out bench/% %/neon.c,$(filter %.c,$(C_FILES)))
 OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
 
 # $(call configure,folder,options) and $(call build,folder,options)
@@ -31,6 +32,9 @@ build = $(configure) && cmake --build $1 --parallel $(JOBS)
 run_tests = cd $1 && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $2
 # $(call tidy,build folder,files)
 tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 --extra-arg=-fno-caret-diagnostics
+# The Python package is tested and timed as users get it: built into a wheel and installed.
+install_package = $(PEERS)/bin/python -m pip install --quiet --no-deps --force-reinstall \
+	--config-settings=build-dir=$(abspath $(BUILD))/wheel .
 
 STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 SANITIZERS = address,undefined
@@ -54,25 +58,30 @@ test:
 	$(call run_tests,$(BUILD),--label-exclude slow)
 	@$(call build,$(BUILD)/sanitized,$(STRICT) -DANYRNN_SANITIZE=$(SANITIZERS))
 	$(call run_tests,$(BUILD)/sanitized,--label-exclude slow)
+	@scripts/venv $(PEERS) tests/python/requirements.txt
+	@$(install_package)
+	$(PEERS)/bin/python -m pytest --quiet
 	@$(MAKE) lint
 
 test-slow:
-	@scripts/need $(TOOLCHAIN) libcmocka-dev clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@scripts/need $(TOOLCHAIN) libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	@$(call build,$(BUILD),$(STRICT))
 	$(call run_tests,$(BUILD),--label-regex slow)
 	@$(call build,$(BUILD)/clang,$(STRICT) -DCMAKE_C_COMPILER=clang)
 	$(call run_tests,$(BUILD)/clang,--label-exclude slow)
 	@$(call build,$(BUILD)/aarch64,$(AARCH64))
+	@$(call tidy,$(BUILD)/aarch64,src/device/cpu/kernels/neon.c)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/anyrnn check --isa neon
 
 # clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
-# oneDNN's headers, so it is seen only once `make bench` has installed them.
+# oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
+# cross build of test-slow.
 lint:
 	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))
-	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(filter-out bench/%,$(filter %.c,$(C_FILES))))
+	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(TIDIED))
 	@$(call tidy,$(BUILD)/bench,bench/machine.c $(if $(wildcard $(ONEDNN)/include),bench/onednn.c))
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/ruff format --check
@@ -82,6 +91,7 @@ bench:
 	@scripts/need $(TOOLCHAIN)
 	@scripts/onednn "$(abspath $(ONEDNN))"
 	@scripts/venv $(PEERS) bench/requirements.txt
+	@$(install_package)
 	@$(call build,$(BUILD))
 	@$(call build,$(BUILD)/bench,$(BENCH))
 	@$(PEERS)/bin/python bench/compare.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \

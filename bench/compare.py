@@ -14,6 +14,7 @@ from pathlib import Path
 import chart
 import onednn_peer
 import onnxruntime_peer
+import torch_face
 import torch_peer
 from floor import CORES, Limits
 from report import OURS, Entry, Row, markdown
@@ -40,6 +41,9 @@ def entries_for(shape: Shape, threads: int, options: argparse.Namespace) -> list
     for packed in {False, shape.ragged}:
         job = partial(torch_peer.take_turn, *work, packed)
         entries.append(Entry("PyTorch", threads, partial(in_new_process, job), packed))
+    for way in torch_face.ways_to_run(shape):
+        job = partial(torch_face.take_turn, *work, way)
+        entries.append(Entry(way, threads, partial(in_new_process, job)))
     return entries
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from floor import CORES, Limits
 from shapes import Shape
 from timing import Turn
+from torch_face import CONVERTED, EXTRAS, FROZEN, PLAIN
 
 OURS = "anyrnn"
 PEERS = ("oneDNN", "ONNX Runtime", "PyTorch")
@@ -112,9 +113,34 @@ def memory_table(rows: list[Row]) -> str:
     return table(["kept for backward, MB", OURS, "PyTorch", "ratio"], body)
 
 
+def torch_table(rows: list[Row]) -> str:
+    ratios = [row.of("PyTorch")[0].seconds / row.of(CONVERTED)[0].seconds for row in rows]
+    contenders = ("PyTorch", CONVERTED, FROZEN)
+    body = [
+        [row.shape.name, *(time_cell(row.of(name)) for name in contenders), f"{ratio:.2f}x"]
+        for row, ratio in zip(rows, ratios, strict=True)
+    ]
+    mean = ["geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.2f}x"]
+    return table(["from PyTorch", *contenders, "not frozen, vs PyTorch"], [*body, mean])
+
+
+def extras_table(row: Row) -> str:
+    plain = row.of(PLAIN)[0].seconds
+    names = {PLAIN: PLAIN, CONVERTED: "the traced cell"} | {each: f"with {each}" for each in EXTRAS}
+    body = [
+        [name, time_cell(row.of(way)), f"{row.of(way)[0].seconds / plain:.2f}"]
+        for way, name in names.items()
+    ]
+    return table([f"at the size of {row.shape.name}", CONVERTED, "ratio"], body)
+
+
 def legend(rows: list[Row], limits: Limits) -> str:
     entries = [entry for row in rows for entry in row.entries]
-    versions = {entry.contender: entry.turns[0].version for entry in entries}
+    versions = {
+        entry.contender: entry.turns[0].version
+        for entry in entries
+        if entry.contender in (OURS, *PEERS)
+    }
     rounds = max(len(entry.turns) for entry in entries)
     bandwidths = [rate / 1e9 for rate in limits.bandwidth.values()]
     return (
@@ -132,4 +158,5 @@ def markdown(rows: list[Row], limits: Limits, device: str) -> str:
     sections = [f"{device}\n{legend(rows, limits)}", speed_table(rows, limits)]
     if training := [row for row in rows if row.shape.training]:
         sections.append(memory_table(training))
+    sections += [torch_table(rows), *(extras_table(row) for row in rows if row.of(PLAIN))]
     return "\n\n".join(sections) + "\n"

@@ -1,6 +1,7 @@
 """PyTorch as a contender, and as the reference against which the other peers are checked."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,11 @@ def new_module(shape: Shape) -> nn.RNNBase:
     return (nn.LSTM if shape.cell == "lstm" else nn.GRU)(*sizes, bidirectional=both)
 
 
-def forward_of(module: nn.RNNBase, shape: Shape, x: Tensor) -> Callable[[], Tensor]:
+def new_input(shape: Shape) -> Tensor:
+    return torch.rand(shape.steps, shape.batch, shape.input) * 2 - 1
+
+
+def forward_of(module: Callable[..., Any], shape: Shape, x: Tensor) -> Callable[[], Tensor]:
     state = None
 
     def forward() -> Tensor:
@@ -31,12 +36,17 @@ def forward_of(module: nn.RNNBase, shape: Shape, x: Tensor) -> Callable[[], Tens
     return forward
 
 
-def normed_forward(shape: Shape, x: Tensor) -> tuple[Callable[[], Tensor], nn.Module]:
-    """The cell of examples/layernorm_lstm.h as a loop, with the input's share hoisted."""
+def normed_parts(shape: Shape) -> nn.ModuleList:
+    """The shares of the input and of the state in the gates, and the norm of the cell state."""
     sums = 4 * shape.hidden
     from_x = nn.Sequential(nn.Linear(shape.input, sums, bias=False), nn.LayerNorm(sums))
     from_h = nn.Sequential(nn.Linear(shape.hidden, sums, bias=False), nn.LayerNorm(sums))
-    norm_cell = nn.LayerNorm(shape.hidden)
+    return nn.ModuleList([from_x, from_h, nn.LayerNorm(shape.hidden)])
+
+
+def normed_forward(shape: Shape, x: Tensor) -> tuple[Callable[[], Tensor], nn.Module]:
+    """The cell of examples/layernorm_lstm.h as a loop, with the input's share hoisted."""
+    from_x, from_h, norm_cell = parts = normed_parts(shape)
 
     def forward() -> Tensor:
         h = c = x.new_zeros(shape.batch, shape.hidden)
@@ -48,12 +58,12 @@ def normed_forward(shape: Shape, x: Tensor) -> tuple[Callable[[], Tensor], nn.Mo
             outputs.append(h)
         return torch.stack(outputs)
 
-    return forward, nn.ModuleList([from_x, from_h, norm_cell])
+    return forward, parts
 
 
 def new_forward(shape: Shape, packed: bool) -> tuple[Callable[[], Tensor], list[Tensor]]:
     """Returns the call, and what it reads: the input, then the parameters."""
-    x = torch.rand(shape.steps, shape.batch, shape.input) * 2 - 1
+    x = new_input(shape)
     if not shape.standard:
         forward, parts = normed_forward(shape, x)
         return forward, [x, *parts.parameters()]
@@ -80,19 +90,23 @@ def bytes_kept(forward: Callable[[], Tensor], sources: list[Tensor]) -> int:
     return sum(storage.nbytes() for storage in storages.values())
 
 
+def timed(
+    shape: Shape, forward: Callable[[], Tensor], sources: list[Tensor], seconds: float
+) -> float:
+    if not shape.training:
+        with torch.inference_mode():
+            return median_call_seconds(forward, seconds)
+    sources[0].requires_grad_()
+    dy = torch.rand(*sources[0].shape[:-1], shape.directions * shape.hidden) * 2 - 1
+    return median_call_seconds(lambda: torch.autograd.grad(forward(), sources, dy), seconds)
+
+
 def take_turn(shape: Shape, threads: int, seconds: float, packed: bool) -> Turn:
     torch.set_num_threads(threads)
     version = str(torch.__version__).partition("+")[0]
     forward, sources = new_forward(shape, packed)
-    if not shape.training:
-        with torch.inference_mode():
-            return Turn(median_call_seconds(forward, seconds), version)
-
-    sources[0].requires_grad_()
-    rows = [sum(shape.lengths)] if packed else [shape.steps, shape.batch]
-    dy = torch.rand(*rows, shape.directions * shape.hidden) * 2 - 1
-    median = median_call_seconds(lambda: torch.autograd.grad(forward(), sources, dy), seconds)
-    return Turn(median, version, bytes_kept(forward, sources))
+    median = timed(shape, forward, sources, seconds)
+    return Turn(median, version, bytes_kept(forward, sources) if shape.training else 0)
 
 
 def swap_gru_gates(shape: Shape, parameter: Tensor) -> Tensor:

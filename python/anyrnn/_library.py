@@ -1,0 +1,226 @@
+"""Loads the C library, and declares what its headers declare."""
+
+import ctypes
+import sys
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from typing import Any, ClassVar
+
+TYPES = {
+    name: number
+    for number, name in enumerate(
+        ["float32", "float64", "float16", "bfloat16", "int32", "int64", "bool"]
+    )
+}
+TIME_MAJOR, BATCH_MAJOR, PACKED = range(3)
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 1020))
+
+
+class Growable(ctypes.Structure):
+    """A struct that starts with its own size."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(ctypes.sizeof(self), **fields)
+
+
+def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    named = [(name, kind) for kind, names in groups for name in names.split()]
+    return [("size", c_size_t), *named]
+
+
+class DeviceOptions(Growable):
+    _fields_ = _fields(
+        (c_char_p, "name isa"),
+        (c_int32, "threads log"),
+        (c_void_p, "openmp_parallel openmp_thread_count openmp_thread_number"),
+    )
+
+
+class Activation(ctypes.Structure):
+    _fields_ = (("kind", c_int), ("alpha", c_double), ("beta", c_double))
+
+
+class LayerOptions(Growable):
+    _fields_ = _fields(
+        (c_int, "cell type"),
+        (c_int64, "input_size hidden_size"),
+        (c_int32, "layers"),
+        (c_int, "direction biases"),
+        (c_bool, "skip_input reset_before peepholes coupled_gates"),
+        (c_int64, "projection_size"),
+        (c_double, "dropout gate_clip cell_min cell_max"),
+        (POINTER(Activation), "activations"),
+        (c_int64, "activation_count"),
+        (c_double, "recurrent_dropout"),
+    )
+
+
+class Parameter(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("rank", c_int32), ("shape", c_int64 * 2), ("offset", c_int64))
+
+
+class Call(Growable):
+    _fields_ = _fields(
+        (c_int64, "steps batch"),
+        (c_void_p, "input output parameters parameter_list"),
+        (c_void_p, "initial_hidden initial_cell final_hidden final_cell lengths mask reset"),
+        (c_int, "layout"),
+        (c_bool, "training"),
+        (c_uint64, "seed"),
+        (c_void_p, "tape"),
+    )
+
+
+class Gradients(Growable):
+    _fields_ = _fields(
+        (c_void_p, "output final_hidden final_cell"),
+        (c_void_p, "input initial_hidden initial_cell parameters parameter_list"),
+        (c_int64, "accumulate"),
+    )
+
+
+class LayerValues(Growable):
+    _fields_ = _fields((c_void_p, "scan input parameters initial seed final cell_output"))
+
+
+class ScanOptions(Growable):
+    _fields_ = _fields(
+        (c_int64, "steps batch"),
+        (c_int, "layout"),
+        (c_int64, "tokens"),
+        (c_void_p, "lengths mask reset"),
+    )
+
+
+class ProgramOptions(Growable):
+    _fields_ = _fields(
+        (c_char_p, "name"),
+        (c_void_p, "outputs"),
+        (c_int64, "output_count"),
+        (c_void_p, "deferred"),
+        (c_int64, "deferred_count"),
+        (c_void_p, "updates"),
+        (c_int64, "update_count"),
+        (c_void_p, "frozen"),
+    )
+
+
+class Run(Growable):
+    _fields_ = _fields((c_void_p, "dimensions inputs variables outputs accumulate tape"))
+
+
+# The result, then the arguments: pointer, int, long (int64), unsigned (uint64), double, bool,
+# string, or void.
+_LETTERS: dict[str, Any] = {
+    "p": c_void_p,
+    "i": c_int32,
+    "l": c_int64,
+    "u": c_uint64,
+    "d": c_double,
+    "b": c_bool,
+    "s": c_char_p,
+    "v": None,
+}
+_SIGNATURES = """
+    version:s  device_open:ippp  device_close:vp  tape_create:ipp  tape_destroy:vp
+    layer_create:ipppp  layer_destroy:vp  layer_parameter:ppl  layer_parameter_elements:lp
+    layer_initialize:ippup  layer_freeze:ippp  layer_forward:ippp  layer_backward:ipppp
+    layer_apply:ippppp
+    graph_create:iipp  graph_destroy:vp  graph_status:ipp  dimension:lps  rank:ip  size:lpi
+    input:ppsiip  optional_input:ppsiip  variable:ppsip  number:ppd  full:ppdip  random:pppp
+    unary:ppip  binary:ppipp  select:ppppp  matmul:pppp  linear:pppp  reduce:ppipi  slice:pppill
+    concat:pppii  reshape:pppip  broadcast:pppp  differentiate:vpppippi
+    scan_create:ppp  scan_read:pppp  scan_state:ppppb  scan_carry:pppp  scan_write:ppp
+    program_compile:ippppp  program_destroy:vp  program_run:ippp  program_resume:ippp
+"""
+
+
+def _load() -> ctypes.CDLL:
+    file = {"win32": "libanyrnn.dll", "darwin": "libanyrnn.dylib"}.get(sys.platform, "libanyrnn.so")
+    loaded = ctypes.CDLL(str(Path(__file__).with_name(file)))
+    for signature in _SIGNATURES.split():
+        name, letters = signature.split(":")
+        function = getattr(loaded, f"anyrnn_{name}")
+        function.restype, *function.argtypes = (_LETTERS[letter] for letter in letters)
+    return loaded
+
+
+c = _load()
+
+
+def check(function: Any, *arguments: Any) -> None:
+    """Calls a C function whose last argument is the error, and raises what it reports."""
+    error = Error()
+    if function(*arguments, ctypes.byref(error)):
+        kind = {1: ValueError, 2: NotImplementedError, 3: MemoryError}
+        raise kind.get(error.status, RuntimeError)(error.message.decode(errors="replace"))
+
+
+def pointers(addresses: Any) -> Any:
+    return (c_void_p * len(addresses))(*addresses)
+
+
+class Handle:
+    """Owns a C object, and can be passed wherever that is expected."""
+
+    _as_parameter_: int | None = None
+
+    def __init__(self, create: Any, destroy: Any, *arguments: Any) -> None:
+        self._destroy = destroy
+        made = c_void_p()
+        check(create, *arguments, ctypes.byref(made))
+        self._as_parameter_ = made.value
+
+    def __del__(self) -> None:
+        self._destroy(self._as_parameter_)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a handle to a C object can't be copied or pickled")
+
+
+def open_device(**options: Any) -> Handle:
+    given = DeviceOptions(**options)
+    return Handle(c.anyrnn_device_open, c.anyrnn_device_close, ctypes.byref(given))
+
+
+class Tape:
+    """Borrows a tape for as long as it lives. Reusing their memory spares the page faults.
+
+    The spares are bare addresses: a Handle would be destroyed along with a collected cycle.
+    """
+
+    _spares: ClassVar[list[int]] = []
+    _MOST_SPARES = 16
+    _destroy = c.anyrnn_tape_destroy
+    address = 0
+
+    def __init__(self) -> None:
+        try:
+            self.address = self._spares.pop()
+        except IndexError:
+            made = c_void_p()
+            check(c.anyrnn_tape_create, ctypes.byref(made))
+            self.address = made.value or 0
+
+    def __del__(self) -> None:
+        if self.address and len(self._spares) < self._MOST_SPARES:
+            self._spares.append(self.address)
+        else:
+            self._destroy(self.address)
+
+    __reduce__ = Handle.__reduce__

@@ -1,0 +1,6 @@
+"""Drop-in recurrent layers for PyTorch, and any cell of your own at the same speed."""
+
+from ._layers import GRU, LSTM, RNN, convert, revert
+from ._recurrent import Recurrent
+
+__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "convert", "revert"]

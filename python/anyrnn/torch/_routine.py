@@ -1,0 +1,243 @@
+"""A function from tensors to tensors, given as a graph, and compiled when it is first needed."""
+
+import ctypes
+import os
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .._graph import Graph, Shape, Value, shape_of
+from .._library import Handle, Run, Tape, c, check, open_device
+
+Tensors = Sequence[Tensor | None]
+_CPU = torch.device("cpu")
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@cache
+def _openmp() -> dict[str, int | None]:
+    """PyTorch's OpenMP, whose idle threads would otherwise spin on processors that ours need."""
+    library = Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"
+    symbols = {
+        "openmp_parallel": "GOMP_parallel",
+        "openmp_thread_count": "omp_get_num_threads",
+        "openmp_thread_number": "omp_get_thread_num",
+    }
+    try:
+        loaded = ctypes.CDLL(str(library))
+        return {
+            option: ctypes.cast(getattr(loaded, symbol), ctypes.c_void_p).value
+            for option, symbol in symbols.items()
+        }
+    except (OSError, AttributeError):  # a build without it: use our own threads
+        return {}
+
+
+@cache
+def _device(threads: int) -> Handle:
+    """As many threads as PyTorch has, unless the library's own variable is there to say."""
+    return open_device(threads=0 if os.environ.get("ANYRNN_THREADS") else threads, **_openmp())
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    dtype: torch.dtype
+    shape: Shape
+    value: Value
+    is_variable: bool
+
+    def check(self, tensor: Tensor, shape: Shape) -> None:
+        """The library takes bare addresses, so what it can't see is checked here."""
+        if tensor.shape != shape or tensor.dtype != self.dtype or not tensor.is_cpu:
+            raise RuntimeError(
+                f"{self.name} is {tensor.dtype} {list(tensor.shape)} on {tensor.device}, "
+                f"expected {self.dtype} {list(shape)} on cpu"
+            )
+
+
+@dataclass
+class Draft:
+    """A routine's graph while it is built. Each tensor that it takes is an argument, in order."""
+
+    graph: Graph
+    dtype: torch.dtype
+    is_frozen: bool
+    arguments: list[Argument] = field(default_factory=list)
+
+    def input(self, name: str, shape: Shape, dtype: torch.dtype | None = None) -> Value:
+        """A tensor that may be None, for zeros."""
+        dtype = dtype or self.dtype
+        value = self.graph.input(name, dtype_name(dtype), shape)
+        self.arguments.append(Argument(name, dtype, shape, value, False))
+        return value
+
+    def variable(self, name: str, shape: Shape) -> Value:
+        """A tensor that can be frozen."""
+        value = self.graph.variable(name, shape)
+        if not self.is_frozen:
+            self.arguments.append(Argument(name, self.dtype, shape, value, True))
+        return value
+
+    def add_gradients(self, outputs: Sequence[Value], sources: Sequence[int]) -> list[Value]:
+        """Takes each output's gradient as a further argument, and gives those of `sources`."""
+        wrt = [self.arguments[index].value for index in sources]
+        weights = [self.input("a gradient", shape_of(output)) for output in outputs]
+        return self.graph.differentiate(outputs, weights, wrt)
+
+
+def resolve(shape: Shape, dimensions: Sequence[int]) -> Shape:
+    return tuple([size if size > 0 else dimensions[-1 - size] for size in shape])
+
+
+class Routine:
+    """`build` declares the arguments on a draft, and returns the outputs.
+
+    With `frozen`, those tensors stand for the variables, which are then no arguments.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        dtype: torch.dtype,
+        build: Callable[[Draft], list[Value]],
+        frozen: Sequence[Tensor] | None = None,
+    ) -> None:
+        self.name, self.dtype, self._build, self._frozen = name, dtype, build, frozen
+        draft, outputs = self._draft()
+        self.output_shapes = [shape_of(output) for output in outputs]
+        self.arguments = draft.arguments
+        self.sources = [i for i, each in enumerate(self.arguments) if each.dtype.is_floating_point]
+        self._inputs = [i for i, each in enumerate(self.arguments) if not each.is_variable]
+        self._variables = [i for i, each in enumerate(self.arguments) if each.is_variable]
+        self._programs: dict[tuple[int, bool], Handle] = {}
+        self._recent: tuple[Sequence[int] | None, list[Shape], list[Shape]] = (None, [], [])
+
+    def _draft(self) -> tuple[Draft, list[Value]]:
+        draft = Draft(Graph(dtype_name(self.dtype)), self.dtype, bool(self._frozen))
+        return draft, self._build(draft)
+
+    @cached_property
+    def derivative(self) -> "Routine":
+        """From the arguments and the outputs' gradients to the sources' gradients.
+
+        It starts again from the arguments, so that it can be differentiated in its turn.
+        """
+
+        def build(draft: Draft) -> list[Value]:
+            return draft.add_gradients(self._build(draft), self.sources)
+
+        return Routine(f"derivative of {self.name}", self.dtype, build, self._frozen)
+
+    def program(self, has_tape: bool) -> Handle:
+        key = (torch.get_num_threads(), has_tape)
+        if key not in self._programs:
+            draft, outputs = self._draft()
+            gradients = draft.add_gradients(outputs, self.sources) if has_tape else []
+            frozen = [tensor.data_ptr() for tensor in self._frozen or ()]
+            program = draft.graph.compile(_device(key[0]), self.name, outputs, gradients, frozen)
+            self._programs[key] = program
+        return self._programs[key]
+
+    def _shapes(self, dimensions: Sequence[int]) -> tuple[list[Shape], list[Shape]]:
+        recent = self._recent
+        if recent[0] != dimensions:
+            arguments = [resolve(each.shape, dimensions) for each in self.arguments]
+            outputs = [resolve(shape, dimensions) for shape in self.output_shapes]
+            recent = self._recent = (dimensions, arguments, outputs)
+        return recent[1:]
+
+    def check_variables(self, tensors: Sequence[Tensor]) -> None:
+        for index, tensor in zip(self._variables, tensors, strict=True):
+            self.arguments[index].check(tensor, self.arguments[index].shape)
+
+    def _addresses(self, tensors: Tensors, shapes: list[Shape], copies: list[Tensor]) -> list[int]:
+        addresses = [0] * len(tensors)
+        for index, tensor in enumerate(tensors):
+            if tensor is not None:
+                self.arguments[index].check(tensor, shapes[index])
+                addresses[index] = _address(tensor, copies)
+        return addresses
+
+    def _call(
+        self,
+        function: object,
+        program: Handle,
+        dimensions: Sequence[int],
+        addresses: tuple[list[int], list[int], list[int]],
+        tape: Tape | None,
+    ) -> None:
+        arguments, gradients, results = addresses
+        inputs = [arguments[i] for i in self._inputs] + gradients
+        variables = [arguments[i] for i in self._variables]
+        # One array holds the four lists, since making each for ctypes takes microseconds.
+        table = array("q", [*inputs, *variables, *results, *dimensions])
+        start = table.buffer_info()[0]
+        run = Run(
+            inputs=start,
+            variables=start + 8 * len(inputs) if variables else None,
+            outputs=start + 8 * (len(inputs) + len(variables)),
+            dimensions=start + 8 * (len(table) - len(dimensions)),
+            tape=tape and tape.address,
+        )
+        check(function, program, ctypes.byref(run))
+
+    def run(
+        self, program: Handle, dimensions: Sequence[int], tensors: Tensors, tape: Tape | None
+    ) -> list[Tensor]:
+        argument_shapes, output_shapes = self._shapes(dimensions)
+        copies: list[Tensor] = []
+        arguments = self._addresses(tensors, argument_shapes, copies)
+        outputs = [
+            torch.empty(size=shape, dtype=self.dtype, device=_CPU) for shape in output_shapes
+        ]
+        addresses = (arguments, [0] * len(outputs) if tape else [], [y.data_ptr() for y in outputs])
+        self._call(c.anyrnn_program_run, program, dimensions, addresses, tape)
+        return outputs
+
+    def resume(
+        self,
+        program: Handle,
+        dimensions: Sequence[int],
+        tensors: Tensors,
+        tape: Tape,
+        gradients: Tensors,
+        wanted: Sequence[bool],
+    ) -> list[Tensor | None]:
+        """The gradient of each argument that is wanted, and None for the others."""
+        shapes = self._shapes(dimensions)[0]
+        copies: list[Tensor] = []
+        arguments = self._addresses(tensors, shapes, copies)
+        given = [None if each is None else each.to(self.dtype) for each in gradients]
+        results = [
+            torch.empty(shape, dtype=self.dtype, device=_CPU) if is_wanted else None
+            for shape, is_wanted in zip(shapes, wanted, strict=True)
+        ]
+        weights, listed = (
+            [0 if each is None else _address(each, copies) for each in group]
+            for group in (given, [results[i] for i in self.sources])
+        )
+        self._call(c.anyrnn_program_resume, program, dimensions, (arguments, weights, listed), tape)
+        return results
+
+
+def _address(tensor: Tensor, copies: list[Tensor]) -> int:
+    """Where its values lie densely, or 0 for zeros. If that takes a copy, `copies` keeps it."""
+    if not tensor.is_contiguous() or tensor.is_neg():
+        tensor = tensor.resolve_neg().contiguous()
+        copies.append(tensor)
+    address = tensor.data_ptr() if torch._C._has_storage(tensor) else 0
+    if address or not tensor.numel() or tensor._is_zerotensor():
+        return address
+    raise RuntimeError(
+        f"a {type(tensor).__name__} has no memory of its own, expected a plain tensor: anyrnn "
+        "doesn't support vmap or batched gradients"
+    )

@@ -1,0 +1,129 @@
+"""The routine of a built-in layer: the C library's own cells, applied inside a graph."""
+
+from collections.abc import Sequence
+from ctypes import addressof, byref, c_void_p
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._graph import Value
+from .._library import LayerValues, c, check, pointers
+from .._options import create_layer, list_parameters
+from ._autograd import published
+from ._routine import Draft, Routine, dtype_name
+from ._scan import open_scan
+
+
+class Stack(NamedTuple):
+    """All that a built-in layer's graph depends on."""
+
+    mode: str  # as in torch.nn: LSTM, GRU, RNN_TANH or RNN_RELU
+    dtype: torch.dtype
+    input_size: int
+    hidden_size: int
+    num_layers: int
+    bias: bool
+    bidirectional: bool
+    proj_size: int
+    dropout: float
+    recurrent_dropout: float
+    layout: int
+    returns_cells: bool
+
+
+def _build(stack: Stack, draft: Draft) -> list[Value]:
+    """Takes a scan's arguments, x, h, c (LSTM) and the parameters. Gives y, h, c and the cells."""
+    graph = draft.graph
+    layer = create_layer(
+        None,
+        stack.mode.lower(),
+        dtype_name(stack.dtype),
+        stack.input_size,
+        stack.hidden_size,
+        num_layers=stack.num_layers,
+        bias=bool(stack.bias),
+        bidirectional=stack.bidirectional,
+        proj_size=stack.proj_size,
+        dropout=stack.dropout,
+        recurrent_dropout=stack.recurrent_dropout,
+    )
+    cells = stack.num_layers * (1 + stack.bidirectional)
+    widths = {"hx": stack.proj_size or stack.hidden_size}
+    widths |= {"cx": stack.hidden_size} if stack.mode == "LSTM" else {}
+
+    scan = open_scan(draft, stack.layout)
+    x = draft.input("input", (*scan.rows, stack.input_size))
+    states = [(draft.input(name, (cells, scan.batch, w)), w) for name, w in widths.items()]
+    parameters = pointers(
+        [draft.variable(name, shape) for name, shape, _ in list_parameters(layer)]
+    )
+    initial = pointers(
+        [
+            graph.reshape(
+                state if cells == 1 else graph.call("slice", state, 0, cell, 1), (scan.batch, width)
+            )
+            for cell in range(cells)
+            for state, width in states
+        ]
+    )
+    final = pointers([None] * len(initial))
+    y, cell_output = c_void_p(), c_void_p()
+    values = LayerValues(
+        scan=scan.handle,
+        input=graph.call("scan_read", scan.handle, x),
+        parameters=addressof(parameters),
+        initial=addressof(initial),
+        seed=scan.seed,
+        final=addressof(final),
+        cell_output=addressof(cell_output) if stack.returns_cells else None,
+    )
+    check(c.anyrnn_layer_apply, layer, graph, byref(values), byref(y))
+
+    outputs = [graph.call("scan_write", y)]
+    for index, (_, width) in enumerate(states):
+        parts = [
+            graph.reshape(each, (1, scan.batch, width)) for each in final[index :: len(states)]
+        ]
+        outputs.append(parts[0] if cells == 1 else graph.concat(parts, 0))
+    return [*outputs, graph.call("scan_write", cell_output)] if stack.returns_cells else outputs
+
+
+def _new_routine(stack: Stack, frozen: Sequence[Tensor] | None) -> Routine:
+    name = (
+        f"{stack.mode.lower()} input={stack.input_size} hidden={stack.hidden_size} "
+        f"layers={stack.num_layers} directions={1 + stack.bidirectional}"
+    )
+    return Routine(name, stack.dtype, partial(_build, stack), frozen)
+
+
+@lru_cache(maxsize=256)
+def routine_of(stack: Stack) -> Routine:
+    return _new_routine(stack, None)
+
+
+@torch.compiler.assume_constant_result
+def publish(*fields: Any) -> str:
+    stack = Stack(*fields)
+    published[repr(stack)] = routine_of(stack)
+    return repr(stack)
+
+
+class Frozen:
+    """A copy of a layer's parameters, with the routines that have them packed."""
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self.parameters = [
+            each.detach().clone(memory_format=torch.contiguous_format) for each in parameters
+        ]
+        self._routines: dict[Stack, Routine] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (self.parameters,)
+
+    def routine_of(self, stack: Stack) -> Routine:
+        if stack not in self._routines:
+            routine_of(stack).check_variables(self.parameters)
+            self._routines[stack] = _new_routine(stack, self.parameters)
+        return self._routines[stack]
