@@ -101,7 +101,8 @@ INLINE void total_lines(int lines, const row_sum *sum, int64_t column)
     }
     UNROLLED
     for (int line = 0; line < lines; line++, column += LINE_REALS)
-        deposit(sum->sums + column * REAL_BYTES, sums[0] + (ptrdiff_t)line * LINE_VECTORS, sum->width - column, sum->overwrites);
+        deposit(sum->sums + column * REAL_BYTES, sums[0] + (ptrdiff_t)line * LINE_VECTORS,
+                sum->width - column, sum->overwrites);
 }
 
 static void total(const row_sum *sum)
