@@ -113,7 +113,7 @@ static node *add_map(lowering *pass, int function, anyrnn_scan *scan, int64_t wi
 /* In halves, so that no column is copied many times. */
 static node *join(lowering *pass, node *const *parts, int count)
 {
-    if (count <= 1)
+    if (count == 1)
         return parts[0];
     node *left = join(pass, parts, count / 2);
     node *right = join(pass, parts + count / 2, count - count / 2);

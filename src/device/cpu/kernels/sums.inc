@@ -44,7 +44,7 @@ INLINE void outer_tile(int rows, int lines, const row_sum *part)
     UNROLLED
     for (int r = 0; r < rows; r++) {
         UNROLLED
-        for (int line = 0; line < lines; line++)
+        for (int64_t line = 0; line < lines; line++)
             deposit(into.sums + r * into.pitch + line * LINE, &sums[r][line * LINE_VECTORS],
                     line + 1 < lines ? LINE_REALS : into.width - line * LINE_REALS,
                     into.overwrites);
@@ -100,9 +100,9 @@ INLINE void total_lines(int lines, const row_sum *sum, int64_t column)
             sums[0][v] += load(sum->b + row * sum->b_stride + column * REAL_BYTES, v);
     }
     UNROLLED
-    for (int line = 0; line < lines; line++, column += LINE_REALS)
-        deposit(sum->sums + column * REAL_BYTES, sums[0] + (ptrdiff_t)line * LINE_VECTORS,
-                sum->width - column, sum->overwrites);
+    for (int64_t line = 0; line < lines; line++, column += LINE_REALS)
+        deposit(sum->sums + column * REAL_BYTES, &sums[0][line * LINE_VECTORS], sum->width - column,
+                sum->overwrites);
 }
 
 static void total(const row_sum *sum)
