@@ -72,7 +72,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", help="names from shapes.tsv (default: the CPU rows)")
     for program in ("anyrnn", "onednn", "machine"):
         parser.add_argument(f"--{program}", type=Path, required=True, help="the built program")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.2, help="of sampling in a turn")
     parser.add_argument("--chart", type=Path, help="where to draw the SVG, if no rows are named")
     options = parser.parse_args()

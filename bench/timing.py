@@ -49,6 +49,7 @@ def median_call_seconds(call: Callable[[], object], seconds: float) -> float:
 def in_new_process(job: Callable[[], Result]) -> Result:
     """Returns once the process has ended, so none of its threads spins into the next turn."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "onnx", "onnxruntime"])
+    # Not anyrnn.torch itself: loaded before a fork, it would keep off PyTorch's threads.
+    context.set_forkserver_preload(["torch", "torch._dynamo", "onnx", "onnxruntime"])
     with ProcessPoolExecutor(1, mp_context=context) as pool:
         return pool.submit(job).result()

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from .._library import BATCH_MAJOR, PACKED, TIME_MAJOR
 from ._autograd import call, call_published
-from ._scan import Lengths, autocast_dtype, scan_arguments
+from ._scan import Lengths, autocast_dtype, is_exporting, scan_arguments
 from ._stack import Frozen, Stack, publish, routine_of
 
 Self = TypeVar("Self", bound="_Layer")
@@ -223,7 +223,7 @@ class _Layer(nn.Module):
             raise ValueError(
                 f"return_cells is set, expected an LSTM: {self.mode} has no cell state"
             )
-        if torch.compiler.is_exporting() or torch.jit.is_tracing():
+        if is_exporting():
             return self._export(input, hx, has_controls or return_cells)
 
         if isinstance(input, PackedSequence):

@@ -13,7 +13,7 @@ from ._autograd import call, call_published, published
 from ._cell import Signature, Trace, flatten, routine_of, trace_cell, unflatten
 from ._outside import replay
 from ._routine import Routine
-from ._scan import Lengths, autocast_dtype, scan_arguments
+from ._scan import Lengths, autocast_dtype, is_exporting, scan_arguments
 
 
 class _Traces(dict[Any, tuple[Trace, Routine]]):
@@ -136,7 +136,7 @@ class Recurrent(nn.Module):
         reset: Tensor | None = None,
     ) -> tuple[Any, Any]:
         """Returns every step's y, stacked like `xs`, and the last state."""
-        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+        if is_exporting():
             raise NotImplementedError("Recurrent can't be exported: loop over its cell instead")
         signature, inputs, states = self._arguments(xs, state)
         if torch.compiler.is_compiling():

@@ -57,6 +57,12 @@ def scan_arguments(lengths: Lengths, mask: Any, reset: Any, is_random: bool) -> 
     ]
 
 
+@torch.compiler.assume_constant_result
+def is_exporting() -> bool:
+    """Asked outside the compiled code, inside which some releases always answer yes."""
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
 def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
     """What autocast would turn this tensor into, if it is on."""
     if torch.is_autocast_enabled("cpu") and tensor.dtype != torch.float64:
