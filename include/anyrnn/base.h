@@ -34,7 +34,8 @@ typedef enum anyrnn_status {
     ANYRNN_OK = 0,
     ANYRNN_INVALID_ARGUMENT = 1, /* the request is wrong */
     ANYRNN_UNSUPPORTED = 2,      /* the request makes sense, but this build or machine can't */
-    ANYRNN_OUT_OF_MEMORY = 3
+    ANYRNN_OUT_OF_MEMORY = 3,
+    ANYRNN_DEVICE_FAILED = 4 /* a GPU's driver or compiler reported an error */
 } anyrnn_status;
 
 /* Written only on failure. The message names the argument, its value and what was expected. */
@@ -68,8 +69,9 @@ typedef struct anyrnn_device anyrnn_device;
 
 typedef struct anyrnn_device_options {
     size_t size;
-    const char *name; /* "cpu". Default: $ANYRNN_DEVICE, else "cpu" */
-    const char *isa; /* "avx512", "avx2", "neon", "portable". Default: $ANYRNN_ISA, else the best */
+    const char *name; /* "cpu", "cuda" or "cuda:N". Default: $ANYRNN_DEVICE, else "cpu" */
+    const char
+        *isa; /* CPU: "avx512", "avx2", "neon", "portable". Default: $ANYRNN_ISA, else the best */
     int32_t threads; /* at most this many, up to 1024. Default: $ANYRNN_THREADS, else one for each
                         processor in the affinity mask */
     int32_t log;     /* 1: a line for each call on standard error; -1: none. Default: $ANYRNN_LOG */
@@ -79,6 +81,13 @@ typedef struct anyrnn_device_options {
     void (*openmp_parallel)(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
     int (*openmp_thread_count)(void);
     int (*openmp_thread_number)(void);
+    /* GPU: the schedules that a recurrence may use, such as "block,grid,steps"; a call that fits
+     * none of them fails. Default: $ANYRNN_SCHEDULES, else "block,cluster,grid,steps" */
+    const char *schedules;
+    /* GPU: the folder for compiled kernels. Default: $ANYRNN_CACHE, else anyrnn in the user's cache
+     */
+    const char *cache;
+    int64_t tf32; /* 1: float32 products may round their operands to TF32 */
 } anyrnn_device_options;
 
 /* The strings live as long as the device. */
@@ -88,7 +97,7 @@ typedef struct anyrnn_device_info {
     const char *description; /* the hardware, for people */
     const char *isa;         /* the instruction set in use */
     const char *isas;        /* all that this machine runs, best first, separated by spaces */
-    int64_t threads;
+    int64_t threads;         /* on a GPU, its multiprocessors */
 } anyrnn_device_info;
 
 /* The name of this machine's device number `index`, or NULL past the last one. */
@@ -100,6 +109,28 @@ ANYRNN_API anyrnn_status anyrnn_device_open(const anyrnn_device_options *options
 ANYRNN_API void anyrnn_device_close(anyrnn_device *device);
 ANYRNN_API anyrnn_status anyrnn_device_describe(const anyrnn_device *device,
                                                 anyrnn_device_info *info, anyrnn_error *error);
+
+/* ---- Launches: calls on arrays that are in a GPU's memory already.
+ *
+ * A call without a launch takes host arrays on any device, and has finished when it returns. A call
+ * with one takes device arrays, queues its work on the stream and waits for nothing, so it can be
+ * captured in a CUDA graph. Only lengths and seeds may still be in host memory: those are checked
+ * and read during the call. Lengths in device memory are read when the work runs, and clamped. */
+
+typedef struct anyrnn_launch {
+    size_t size;
+    void *stream; /* a CUstream or cudaStream_t of the device's primary context */
+    /* Optional working memory, aligned to 256 bytes: a report's scratch_bytes is enough. With
+     * neither this nor `allocate`, the library takes it from a pool of its own, in stream order. */
+    void *workspace;
+    int64_t workspace_bytes;
+    /* Optional: gives device memory, aligned to 256 bytes, or NULL if there is none. Memory for the
+     * tape must last until the last backward call has run, and a workspace until this call has.
+     * Without this a tape has memory of its own, and a call that enlarges that waits for the
+     * device. */
+    void *(*allocate)(void *context, int64_t bytes, bool for_tape);
+    void *context;
+} anyrnn_launch;
 
 /* ---- Tapes: what a forward call keeps for its backward call.
  *

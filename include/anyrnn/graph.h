@@ -241,8 +241,8 @@ typedef struct anyrnn_program_options {
     const anyrnn_update *updates; /* not together with `deferred` or `frozen` */
     int64_t update_count;
 
-    /* One array for each variable, or NULL. The program copies and packs them now, and runs pass no
-     * variables. */
+    /* One host array for each variable, or NULL. The program copies and packs them now, and runs
+     * pass no variables. */
     const void *const *frozen;
 } anyrnn_program_options;
 
@@ -256,6 +256,7 @@ typedef struct anyrnn_run {
     void *const *outputs;   /* `outputs` for run, `deferred` for resume; NULL entries are skipped */
     const bool *accumulate; /* NULL, or for each output whether to add to it instead of setting */
     anyrnn_tape *tape;      /* needed if and only if the program has deferred outputs */
+    const anyrnn_launch *launch; /* if the arrays are in device memory */
 } anyrnn_run;
 
 /* `device` may be NULL for the default one. The graph is not changed, nor needed afterwards. */

@@ -140,10 +140,10 @@ ANYRNN_API int64_t anyrnn_layer_parameter_elements(const anyrnn_layer *layer);
 ANYRNN_API anyrnn_status anyrnn_layer_initialize(const anyrnn_layer *layer, void *parameters,
                                                  uint64_t seed, anyrnn_error *error);
 
-/* Copies `parameters` [parameter_elements] into the layer, which then packs them once instead of on
- * every call. Calls then pass no parameters and can't ask for their gradients. Freezing again
- * replaces the values, and NULL thaws the layer; either makes earlier tapes stale. No other thread
- * may use the layer during this call. */
+/* Copies `parameters` [parameter_elements] from host memory into the layer, which then packs them
+ * once instead of on every call. Calls then pass no parameters and can't ask for their gradients.
+ * Freezing again replaces the values, and NULL thaws the layer; either makes earlier tapes stale.
+ * No other thread may use the layer during this call. */
 ANYRNN_API anyrnn_status anyrnn_layer_freeze(anyrnn_layer *layer, const void *parameters,
                                              anyrnn_error *error);
 
@@ -183,6 +183,12 @@ typedef struct anyrnn_call {
     bool training;        /* turns both kinds of dropout on */
     uint64_t seed;        /* picks the dropped elements, whatever the layout, threads or device */
     anyrnn_tape *tape;    /* needed for a backward call; NULL for inference */
+
+    /* If the arrays are in device memory. ANYRNN_PACKED still needs its lengths in host memory. */
+    const anyrnn_launch *launch;
+    /* Optional: where to read the seed instead. In device memory, it can change between the replays
+     * of a CUDA graph. */
+    const uint64_t *seed_at;
 } anyrnn_call;
 
 /* Each field is the gradient of the anyrnn_call field of that name, and has its shape. */
