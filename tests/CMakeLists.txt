@@ -61,3 +61,10 @@ target_link_options(anyrnn_roomy_machine INTERFACE
 foreach(topic apply cases cells operations teams)
   target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
 endforeach()
+
+if(ANYRNN_X86_64 AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(emulator)
+  add_subdirectory(cuda)
+else()
+  message(WARNING "The CUDA device is not tested: its emulator needs Linux on x86-64")
+endif()

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@ static void read_and_close(FILE *file, char *text, size_t size)
     fclose(file);
 }
 
-child_output run_in_child(void (*body)(void *context), void *context)
+static child_output fork_and_wait(void (*body)(void *context), void *context, int *status)
 {
     FILE *out = tmpfile();
     FILE *err = tmpfile();
@@ -36,12 +37,27 @@ child_output run_in_child(void (*body)(void *context), void *context)
         fflush(NULL);
         _exit(EXIT_SUCCESS);
     }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(waitpid(child, status, 0), child);
     child_output output;
     read_and_close(out, output.out, sizeof output.out);
     read_and_close(err, output.err, sizeof output.err);
+    return output;
+}
+
+child_output run_in_child(void (*body)(void *context), void *context)
+{
+    int status = 0;
+    child_output output = fork_and_wait(body, context, &status);
     if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_SUCCESS)
         fail_test("the child ended with wait status %#x: %s%s", status, output.out, output.err);
     return output;
+}
+
+void assert_child_aborts(void (*body)(void *context), void *context, const char *words)
+{
+    int status = 0;
+    child_output output = fork_and_wait(body, context, &status);
+    if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGABRT || !strstr(output.err, words))
+        fail_test("wait status %#x and \"%s\", expected an abort and \"%s\"", status, output.err,
+                  words);
 }

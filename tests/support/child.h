@@ -8,5 +8,7 @@ typedef struct child_output {
 
 /* Fails the test if `body` fails an assertion, crashes or hangs. */
 child_output run_in_child(void (*body)(void *context), void *context);
+/* Fails the test unless `body` aborts, with `words` on its standard error. */
+void assert_child_aborts(void (*body)(void *context), void *context, const char *words);
 
 #endif

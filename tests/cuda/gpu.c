@@ -1,0 +1,113 @@
+/* gpu.c: the CUDA driver for the tests' own use. */
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+gpu_driver gpu;
+
+static void skip_because(const char *need, const char *reason)
+{
+    print_message("Needs %s: %s\n", need, reason);
+    skip();
+}
+
+void *open_library(const char *name)
+{
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        skip_because(name, dlerror());
+    return library;
+}
+
+void find_function(void *library, const char *name, void *into)
+{
+    void *found = dlsym(library, name);
+    if (!found)
+        fail_test("%s", dlerror());
+    memcpy(into, &found, sizeof found);
+}
+
+void gpu_open(void)
+{
+    if (gpu.context)
+        return;
+    void *library = open_library("libcuda.so.1");
+#define FIND(name, parameters) find_function(library, #name, &gpu.name);
+    DRIVER_FUNCTIONS(FIND)
+    if (dlsym(library, "emulator_count")) {
+        emulator_counts *(*count)(void);
+        find_function(library, "emulator_count", &count);
+        gpu.counts = count();
+    }
+    if (gpu.cuInit(0) != 0)
+        skip_because("a GPU", "the driver finds none");
+    ASSERT_CUDA(gpu.cuDevicePrimaryCtxRetain(&gpu.context, 0));
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuStreamCreate(&gpu.stream, CUDA_STREAM_INDEPENDENT));
+    gpu_leave();
+}
+
+void gpu_enter(void)
+{
+    ASSERT_CUDA(gpu.cuCtxPushCurrent_v2(gpu.context));
+}
+
+void gpu_leave(void)
+{
+    cuda_handle context = NULL;
+    ASSERT_CUDA(gpu.cuCtxPopCurrent_v2(&context));
+}
+
+int gpu_attribute(int attribute)
+{
+    int value = 0;
+    ASSERT_CUDA(gpu.cuDeviceGetAttribute(&value, attribute, 0));
+    return value;
+}
+
+void needs_emulator(const char *reason)
+{
+    gpu_open();
+    if (!gpu.counts)
+        skip_because("the emulator", reason);
+}
+
+void needs_real_gpu(const char *reason)
+{
+    gpu_open();
+    if (gpu.counts)
+        skip_because("a real GPU", reason);
+}
+
+char *gpu_allocate(size_t bytes)
+{
+    char *memory = NULL;
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuMemAlloc_v2(&memory, bytes));
+    gpu_leave();
+    return memory;
+}
+
+void gpu_free(char *memory)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuStreamSynchronize(gpu.stream));
+    ASSERT_CUDA(gpu.cuMemFree_v2(memory));
+    gpu_leave();
+}
+
+void gpu_upload(char *to, const void *from, size_t bytes)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuMemcpyHtoDAsync_v2(to, from, bytes, gpu.stream));
+    gpu_leave();
+}
+
+void gpu_download(void *to, const char *from, size_t bytes)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuMemcpyDtoHAsync_v2(to, from, bytes, gpu.stream));
+    ASSERT_CUDA(gpu.cuStreamSynchronize(gpu.stream));
+    gpu_leave();
+}
