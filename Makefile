@@ -6,7 +6,9 @@
 #   make test-slow            the slow tests, a clang build, and NEON under emulation
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
-#                             (ROUNDS=2 is quicker and noisier)
+#                             (ROUNDS=2 is quicker and noisier), or on an NVIDIA GPU beside cuDNN
+#                             and PyTorch. DEVICE=cpu or DEVICE=cuda chooses. For cuda, there are
+#                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
 #   make clean
 
 BUILD = build
@@ -87,7 +89,25 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
+.PHONY: bench-cpu bench-cuda
+bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
+	@$(MAKE) bench-$(or $(filter cpu cuda,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda))
+
+# This needs no network if PEERS names an environment with PyTorch and scikit-build-core.
+bench-cuda: RESULTS = $(BUILD)/bench/gpu.json
+bench-cuda:
+	@scripts/need $(TOOLCHAIN)
+	@$(PEERS)/bin/python -c 'import scikit_build_core, torch' 2>/dev/null || \
+		scripts/venv $(PEERS) bench/gpu/requirements.txt
+	@$(call build,$(BUILD)/bench,$(BENCH) \
+		-DCUDNN="$$(echo $(abspath $(PEERS))/lib/python*/site-packages/nvidia/cudnn)") --target gpu
+	@$(install_package) --no-build-isolation --no-index
+	@$(PEERS)/bin/python bench/gpu_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
+		--gpu $(BUILD)/bench/gpu/gpu $(PRECISIONS:%=--precisions %) $(SECTIONS:%=--sections %) \
+		--save $(RESULTS) --chart docs/speed-gpu.svg $(ROWS)
+
+bench-cpu:
 	@scripts/need $(TOOLCHAIN)
 	@scripts/onednn "$(abspath $(ONEDNN))"
 	@scripts/venv $(PEERS) bench/requirements.txt

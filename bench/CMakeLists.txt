@@ -1,5 +1,5 @@
-# CMakeLists.txt: the benchmark's native programs. A project of its own, since they need oneDNN and
-# are built for this processor alone.
+# CMakeLists.txt: the benchmark's native programs. A project of its own, since they need oneDNN or
+# cuDNN, and one is built for this processor alone.
 cmake_minimum_required(VERSION 3.18)
 project(anyrnn_bench C)
 
@@ -20,3 +20,5 @@ add_executable(onednn onednn.c)
 target_include_directories(onednn SYSTEM PRIVATE ${ONEDNN}/include)
 target_link_directories(onednn PRIVATE ${ONEDNN}/lib)
 target_link_libraries(onednn PRIVATE timing dnnl m)
+
+add_subdirectory(gpu EXCLUDE_FROM_ALL)

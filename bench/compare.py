@@ -103,7 +103,8 @@ def main() -> None:
     device = output_of(options.anyrnn, "devices", "--threads", CORES).splitlines()[0]
     print(f"\n{markdown(rows, limits, device)}")
     if options.chart and not options.rows:
-        options.chart.write_text(chart.svg(rows, device), encoding="utf-8")
+        bars = [(row.shape, row.speedup, row.best_peer.contender) for row in rows]
+        options.chart.write_text(chart.svg(bars, device), encoding="utf-8")
         print(f"Drew {options.chart}", file=sys.stderr)
 
 

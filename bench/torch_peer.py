@@ -44,17 +44,25 @@ def normed_parts(shape: Shape) -> nn.ModuleList:
     return nn.ModuleList([from_x, from_h, nn.LayerNorm(shape.hidden)])
 
 
-def normed_forward(shape: Shape, x: Tensor) -> tuple[Callable[[], Tensor], nn.Module]:
+def normed_forward(
+    shape: Shape, x: Tensor, compiled: bool = False
+) -> tuple[Callable[[], Tensor], nn.Module]:
     """The cell of examples/layernorm_lstm.h as a loop, with the input's share hoisted."""
-    from_x, from_h, norm_cell = parts = normed_parts(shape)
+    from_x, from_h, norm_cell = parts = normed_parts(shape).to(x)
+
+    def cell(share: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        i, f, g, o = (share + from_h(h)).chunk(4, dim=1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        return o.sigmoid() * norm_cell(c).tanh(), c
+
+    step = torch.compile(cell, fullgraph=True) if compiled else cell
 
     def forward() -> Tensor:
-        h = c = x.new_zeros(shape.batch, shape.hidden)
+        # Made like the later states, these spare the first step a compilation of its own.
+        h, c = (x.new_zeros(shape.batch, shape.hidden, requires_grad=compiled) for _ in "hc")
         outputs = []
         for share in from_x(x).unbind():
-            i, f, g, o = (share + from_h(h)).chunk(4, dim=1)
-            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-            h = o.sigmoid() * norm_cell(c).tanh()
+            h, c = step(share, h, c)
             outputs.append(h)
         return torch.stack(outputs)
 
@@ -90,15 +98,23 @@ def bytes_kept(forward: Callable[[], Tensor], sources: list[Tensor]) -> int:
     return sum(storage.nbytes() for storage in storages.values())
 
 
+def whole_call(
+    shape: Shape, forward: Callable[[], Tensor], sources: list[Tensor]
+) -> Callable[[], object]:
+    """Forward, and in training backward to the sources, of which the input is the first."""
+    if not shape.training:
+        return forward
+    x = sources[0].requires_grad_()
+    dy = x.new_empty(*x.shape[:-1], shape.directions * shape.hidden).uniform_(-1, 1)
+    return lambda: torch.autograd.grad(forward(), sources, dy)
+
+
 def timed(
     shape: Shape, forward: Callable[[], Tensor], sources: list[Tensor], seconds: float
 ) -> float:
-    if not shape.training:
-        with torch.inference_mode():
-            return median_call_seconds(forward, seconds)
-    sources[0].requires_grad_()
-    dy = torch.rand(*sources[0].shape[:-1], shape.directions * shape.hidden) * 2 - 1
-    return median_call_seconds(lambda: torch.autograd.grad(forward(), sources, dy), seconds)
+    call = whole_call(shape, forward, sources)
+    with torch.inference_mode(not shape.training):
+        return median_call_seconds(call, seconds)
 
 
 def take_turn(shape: Shape, threads: int, seconds: float, packed: bool) -> Turn:
