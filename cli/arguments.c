@@ -1,4 +1,5 @@
 /* arguments.c: the command line's options: one table for parsing them and for the help. */
+#include "buffer.h"
 #include "program.h"
 
 #include <inttypes.h>
@@ -7,8 +8,21 @@
 #include <string.h>
 
 /* An option sets one of these, or one of a shape's fields. */
-enum { DEVICE = SHAPE_FIELDS, THREADS, ISA, SECONDS, LIST, JSON, HELP, SETTINGS };
-enum { ANY_COMMAND = TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING };
+enum {
+    DEVICE = SHAPE_FIELDS,
+    THREADS,
+    ISA,
+    SCHEDULES,
+    TF32,
+    TYPE,
+    PART,
+    SECONDS,
+    LIST,
+    JSON,
+    HELP,
+    SETTINGS
+};
+enum { ANY_COMMAND = TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING | TAKES_CASES };
 
 typedef struct option {
     const char *flag;
@@ -34,15 +48,22 @@ static const option options[] = {
     {"--train", NULL, "train", SHAPE_JOB, TAKES_SHAPES, "forward and backward"},
     {"--carry", NULL, SHAPE_CARRIED, SHAPE_STANDS_FOR, TAKES_SHAPES,
      "carry the state from call to call, in inference"},
+    {"--type", "NAME", NULL, TYPE, TAKES_SHAPES, "float32 (default), float64, float16 or bfloat16"},
+    {"--part", "I/N", NULL, PART, TAKES_CASES,
+     "every Nth case, those equal to I modulo N, to share among N processes"},
     {"--seconds", "S", NULL, SECONDS, TAKES_TIMING, "time spent sampling a shape (default 0.5)"},
     {"--list", NULL, "", LIST, TAKES_TIMING, "print the shapes without timing them"},
     {"--json", NULL, "", JSON, TAKES_TIMING, "print one JSON object a shape"},
     {"--device", "NAME", NULL, DEVICE, TAKES_DEVICE,
      "as `anyrnn devices` names it (default $ANYRNN_DEVICE, else cpu)"},
     {"--threads", "N", NULL, THREADS, TAKES_DEVICE,
-     "at most this many (default $ANYRNN_THREADS, else all processors)"},
+     "CPU: at most this many (default $ANYRNN_THREADS, else all processors)"},
     {"--isa", "NAME", NULL, ISA, TAKES_DEVICE,
-     "avx512, avx2, neon or portable (default $ANYRNN_ISA, else the best)"},
+     "CPU: avx512, avx2, neon or portable (default $ANYRNN_ISA, else the best)"},
+    {"--schedules", "LIST", NULL, SCHEDULES, TAKES_DEVICE,
+     "GPU: any of block,cluster,grid,steps (default $ANYRNN_SCHEDULES, else all)"},
+    {"--tf32", NULL, "", TF32, TAKES_DEVICE,
+     "GPU: let float32 products round their operands to TF32"},
     {"--help", NULL, "", HELP, ANY_COMMAND, "print this help"},
 };
 enum { OPTION_COUNT = sizeof options / sizeof *options };
@@ -72,6 +93,29 @@ static double parse_seconds(const char *text)
     if (*end || !(seconds > 0 && seconds <= 3600))
         die(EXIT_USAGE, "seconds is '%s', expected a number above 0, up to 3600", text);
     return seconds;
+}
+
+static anyrnn_type parse_type(const char *text)
+{
+    for (anyrnn_type type = ANYRNN_FLOAT32; type <= ANYRNN_BFLOAT16; type++) {
+        if (strcmp(text, float_type_name(type)) == 0)
+            return type;
+    }
+    die(EXIT_USAGE, "type is '%s', expected float32, float64, float16 or bfloat16", text);
+}
+
+/* Parts can be counted from 0 or from 1: N/N is 0/N. */
+static void parse_part(const char *text, arguments *into)
+{
+    char *slash = NULL;
+    int64_t part = strtoll(text, &slash, 10);
+    if (slash == text || *slash != '/')
+        die(EXIT_USAGE, "part is '%s', expected I/N, such as 1/4", text);
+    int64_t parts = parse_count("the N of part", slash + 1, INT32_MAX);
+    if (part < 0 || part > parts)
+        die(EXIT_USAGE, "part is '%s', expected an I from 0 to %" PRId64, text, parts);
+    into->part = part % parts;
+    into->parts = parts;
 }
 
 static const option *find_option(const char *word, unsigned groups)
@@ -125,13 +169,21 @@ arguments parse_arguments(int count, char **words, unsigned groups)
     }
 
     arguments given = {
-        .device = {.size = sizeof given.device, .name = settings[DEVICE], .isa = settings[ISA]},
+        .device = {.size = sizeof given.device,
+                   .name = settings[DEVICE],
+                   .isa = settings[ISA],
+                   .schedules = settings[SCHEDULES],
+                   .tf32 = settings[TF32] != NULL},
         .shapes = allocate(row_count + 1, sizeof(shape)),
+        .type = settings[TYPE] ? parse_type(settings[TYPE]) : ANYRNN_FLOAT32,
+        .parts = 1,
         .seconds = settings[SECONDS] ? parse_seconds(settings[SECONDS]) : 0.5,
         .json = settings[JSON] != NULL,
         .list = settings[LIST] != NULL,
         .help = settings[HELP] != NULL,
     };
+    if (settings[PART])
+        parse_part(settings[PART], &given);
     if (settings[THREADS])
         given.device.threads = (int32_t)parse_count("threads", settings[THREADS], 1024);
     for (size_t row = 0; row < row_count; row++)

@@ -1,4 +1,5 @@
 /* bench.c: `anyrnn bench`: times shapes, for people or as JSON for bench/compare.py. */
+#include "buffer.h"
 #include "program.h"
 #include "workload.h"
 
@@ -11,7 +12,7 @@ static const char *json_bool(bool value)
     return value ? "true" : "false";
 }
 
-static void print_json_shape(const shape *of)
+static void print_json_shape(const shape *of, anyrnn_type type)
 {
     printf("{\"name\": \"%s\", \"cell\": \"%s\", \"input\": %" PRId64 ", \"hidden\": %" PRId64
            ", \"layers\": %" PRId64 ", \"directions\": %" PRId64 ", \"steps\": %" PRId64
@@ -20,7 +21,7 @@ static void print_json_shape(const shape *of)
            of->batch);
     printf(", \"training\": %s, \"carried\": %s, \"flops\": %.0f, \"weight_bytes\": %.0f",
            json_bool(of->training), json_bool(of->carried), shape_flops(of),
-           shape_weights(of) * sizeof(float));
+           shape_weights(of) * (double)float_type_bytes(type));
     int64_t *lengths = shape_lengths(of);
     for (int64_t row = 0; row < of->batch; row++)
         printf("%s%" PRId64, row == 0 ? ", \"lengths\": [" : ", ", lengths[row]);
@@ -33,12 +34,15 @@ static void bench(anyrnn_device *device, const shape *of, const arguments *given
     double seconds = 0;
     anyrnn_report report = {0};
     if (!given->list) {
-        workload *work = workload_create(device, of);
+        workload *work = workload_create(device, of, given->type);
         report = workload_explain(work, NULL);
         seconds = workload_time(work, given->seconds);
         workload_destroy(work);
     }
-    (given->json ? print_json_shape : shape_print)(of);
+    if (given->json)
+        print_json_shape(of, given->type);
+    else
+        shape_print(of);
     if (!given->list && given->json)
         printf(", \"seconds\": %.6g, \"scratch_bytes\": %" PRId64 ", \"tape_bytes\": %" PRId64,
                seconds, report.scratch_bytes, report.tape_bytes);
@@ -48,16 +52,25 @@ static void bench(anyrnn_device *device, const shape *of, const arguments *given
     fflush(stdout);
 }
 
+static void print_heading(const anyrnn_device *device, const arguments *given)
+{
+    print_device(device);
+    if (is_gpu(device))
+        printf("%s%s arrays in host memory: the times include the transfers\n",
+               float_type_name(given->type),
+               given->device.tf32 && given->type == ANYRNN_FLOAT32 ? " (TF32)" : "");
+}
+
 int run_bench(const arguments *given)
 {
     anyrnn_device *device = open_device(&given->device);
     if (!given->json && !given->list)
-        print_device(device);
+        print_heading(device, given);
     for (size_t i = 0; i < given->shape_count; i++)
         bench(device, &given->shapes[i], given);
     shape row;
     for (size_t i = 0; given->shape_count == 0 && shape_in_suite(i, &row); i++) {
-        if (row.on_cpu)
+        if (is_gpu(device) ? row.on_gpu : row.on_cpu)
             bench(device, &row, given);
     }
     anyrnn_device_close(device);

@@ -21,18 +21,24 @@ int run_check(const arguments *given)
     anyrnn_device *device = open_device(&given->device);
     print_device(device);
     bool terminal = isatty(STDOUT_FILENO);
-    size_t count = check_case_count();
-    size_t failed = 0;
-    for (size_t index = 0; index < count; index++) {
+    size_t count = (check_case_count() + given->parts - 1 - given->part) / given->parts;
+    size_t failed = 0, unfit = 0;
+    for (size_t done = 0; done < count; done++) {
+        size_t index = given->part + done * given->parts;
         check_result result;
-        check_case_run(device, index, &result);
-        if (!result.passed) {
+        check_case_run(device, given->device.tf32, index, &result);
+        if (result.unfit && given->device.schedules) {
+            unfit++;
+        } else if (!result.passed) {
             failed++;
             printf("FAILED case %zu: %s\n  %s\n", index, result.name, result.detail);
         }
-        show_progress(index + 1, count, terminal);
+        show_progress(done + 1, count, terminal);
     }
-    printf("%zu passed, %zu failed\n", count - failed, failed);
+    printf("%zu passed, %zu failed", count - failed - unfit, failed);
+    if (given->device.schedules)
+        printf(", %zu fit none of the schedules", unfit);
+    putchar('\n');
     anyrnn_device_close(device);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -17,9 +17,9 @@ static void print_bytes(const char *what, int64_t bytes)
     printf("%s: %" PRId64 " bytes (%.2f MB)\n", what, bytes, (double)bytes / 1e6);
 }
 
-static void explain(anyrnn_device *device, shape of)
+static void explain(anyrnn_device *device, shape of, anyrnn_type type)
 {
-    workload *work = workload_create(device, &of);
+    workload *work = workload_create(device, &of, type);
     putchar('\n');
     shape_print(&of);
     putchar('\n');
@@ -34,9 +34,9 @@ int run_explain(const arguments *given)
     anyrnn_device *device = open_device(&given->device);
     print_device(device);
     for (size_t i = 0; i < given->shape_count; i++)
-        explain(device, given->shapes[i]);
+        explain(device, given->shapes[i], given->type);
     if (given->shape_count == 0)
-        explain(device, shape_custom(NULL));
+        explain(device, shape_custom(NULL), given->type);
     anyrnn_device_close(device);
     return EXIT_SUCCESS;
 }

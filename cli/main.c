@@ -15,13 +15,18 @@ typedef struct command {
 
 static const command commands[] = {
     {"devices", run_devices, TAKES_DEVICE, "List this machine's devices", ""},
-    {"check", run_check, TAKES_DEVICE, "Test a device against the float64 reference",
-     "Runs every kind of layer, forward and backward. Exits with 1 if a case fails.\n"},
+    {"check", run_check, TAKES_DEVICE | TAKES_CASES, "Test a device against the float64 reference",
+     "Runs every kind of layer, forward and backward. Exits with 1 if a case fails.\n"
+     "With --schedules, cases that fit none of them are counted apart. With --tf32, float32 cases\n"
+     "have the tolerances of float16.\n"},
     {"bench", run_bench, TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING,
      "Time one shape, or rows of the suite",
-     "Without rows or shape options, times the suite's CPU rows. Shape options change the rows\n"
-     "named, or else describe a shape of their own. Inference runs a frozen layer. Training is\n"
-     "forward, then backward to the input and the weights, which are repacked on each call.\n\n"
+     "Without rows or shape options, times the suite's rows for that kind of device. Shape "
+     "options\n"
+     "change the rows named, or else describe a shape of their own. Inference runs a frozen "
+     "layer.\n"
+     "Training is forward, then backward to the input and the weights, which are repacked on each\n"
+     "call. The arrays are in host memory, so on a GPU the times include the transfers.\n\n"
      "  anyrnn bench amp lm\n"
      "  anyrnn bench --cell gru --input 80 --hidden 512 --steps 200 --batch 16 --train\n"},
     {"explain", run_explain, TAKES_DEVICE | TAKES_SHAPES, "Print a layer's plan and its memory",

@@ -9,12 +9,14 @@
 enum { EXIT_USAGE = 2 };
 
 /* The groups of options that a command can take. */
-enum { TAKES_DEVICE = 1, TAKES_SHAPES = 2, TAKES_TIMING = 4 };
+enum { TAKES_DEVICE = 1, TAKES_SHAPES = 2, TAKES_TIMING = 4, TAKES_CASES = 8 };
 
 typedef struct arguments {
     anyrnn_device_options device;
     shape *shapes; /* the rows named, or the one that the flags give; else none */
     size_t shape_count;
+    anyrnn_type type;
+    size_t part, parts; /* the cases whose number leaves `part` when divided by `parts` */
     double seconds;
     bool json, list, help;
 } arguments;
@@ -33,7 +35,8 @@ void *allocate(size_t count, size_t size);
 int64_t parse_count(const char *what, const char *text, int64_t most);
 
 anyrnn_device *open_device(const anyrnn_device_options *options);
-/* One line: the name, the hardware, the instruction set and the threads. */
+bool is_gpu(const anyrnn_device *device);
+/* One line: the name, the hardware, the instruction set, and the threads or multiprocessors. */
 void print_device(const anyrnn_device *device);
 
 /* The commands. Each returns the exit status. */

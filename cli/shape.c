@@ -55,6 +55,7 @@ static shape parse_row(const char *row, const char *const *changes)
         .steps = parse_count("steps", fields[SHAPE_STEPS], INT32_MAX),
         .batch = parse_count("batch", fields[SHAPE_BATCH], MOST_SIZE),
         .on_cpu = strstr(fields[SHAPE_ON], "cpu") != NULL,
+        .on_gpu = strstr(fields[SHAPE_ON], "gpu") != NULL,
         .ragged = strcmp(fields[SHAPE_LENGTHS], "ragged") == 0,
         .training = strcmp(fields[SHAPE_JOB], "train") == 0,
         .carried = strstr(fields[SHAPE_STANDS_FOR], SHAPE_CARRIED) != NULL,

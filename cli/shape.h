@@ -35,7 +35,7 @@ typedef struct shape {
     char name[32];
     const cell_kind *kind;
     int64_t input, hidden, layers, directions, steps, batch;
-    bool on_cpu, ragged, training, carried;
+    bool on_cpu, on_gpu, ragged, training, carried;
 } shape;
 
 /* `changes` [SHAPE_FIELDS] is NULL, or replaces the fields for which it has a text. These two exit

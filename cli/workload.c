@@ -1,6 +1,7 @@
 /* workload.c: the arrays and the calls behind a shape, for a layer or for the layer-norm graph. */
 #include "workload.h"
 
+#include "buffer.h"
 #include "layernorm_lstm.h"
 #include "program.h"
 #include "timing.h"
@@ -12,6 +13,7 @@ enum { VARIABLES = LAYERNORM_LSTM_VARIABLES, MOST_ARRAYS = 4 + 2 * VARIABLES, CA
 
 struct workload {
     shape shape;
+    anyrnn_type type;
     anyrnn_tape *tape; /* NULL for inference */
     void *blocks[MOST_ARRAYS];
     size_t block_count;
@@ -29,27 +31,42 @@ struct workload {
     void *variables[VARIABLES], *outputs[1], *deferred[1 + VARIABLES];
 };
 
-/* Random values from +-`bound`, aligned as a framework's tensors are. */
-static float *new_array(workload *work, int64_t rows, int64_t width, float bound)
+static void fill_random(test_buffer array, float bound)
 {
-    char *block = allocate(rows + CACHE_LINE / width + 1, width * sizeof(float));
+    enum { CHUNK = 1024 };
+    float drawn[CHUNK];
+    double values[CHUNK];
+    for (size_t first = 0; first < array.count; first += CHUNK) {
+        size_t count = array.count - first < CHUNK ? array.count - first : CHUNK;
+        fill_uniform(drawn, count, bound);
+        for (size_t i = 0; i < count; i++)
+            values[i] = drawn[i];
+        char *start = (char *)array.data + first * float_type_bytes(array.type);
+        buffer_fill((test_buffer){array.type, count, start}, values);
+    }
+}
+
+/* Random values from +-`bound`, aligned as a framework's tensors are. */
+static void *new_array(workload *work, int64_t rows, int64_t width, float bound)
+{
+    char *block = allocate(rows + CACHE_LINE / width + 1, width * float_type_bytes(work->type));
     work->blocks[work->block_count++] = block;
-    float *values = (float *)(block + -(uintptr_t)block % CACHE_LINE);
-    fill_uniform(values, rows * width, bound);
+    char *values = block + -(uintptr_t)block % CACHE_LINE;
+    fill_random((test_buffer){work->type, rows * width, values}, bound);
     return values;
 }
 
-static float *new_sequence(workload *work, int64_t width)
+static void *new_sequence(workload *work, int64_t width)
 {
     return new_array(work, work->shape.steps * work->shape.batch, width, 1);
 }
 
-static float *new_weights(workload *work, int64_t count)
+static void *new_weights(workload *work, int64_t count)
 {
     return new_array(work, count, 1, 1 / sqrtf((float)work->shape.hidden));
 }
 
-static float *new_state(workload *work)
+static void *new_state(workload *work)
 {
     const shape *of = &work->shape;
     return new_array(work, of->layers * of->directions * of->batch, of->hidden, 0);
@@ -62,13 +79,14 @@ static void create_layer(anyrnn_device *device, workload *work)
     anyrnn_layer_options options = {
         .size = sizeof options,
         .cell = of->kind->cell,
+        .type = work->type,
         .input_size = of->input,
         .hidden_size = of->hidden,
         .layers = (int32_t)of->layers,
         .direction = of->directions == 2 ? ANYRNN_BIDIRECTIONAL : ANYRNN_FORWARD,
     };
     require(anyrnn_layer_create(device, &options, &work->layer, &error), &error);
-    float *parameters = new_weights(work, anyrnn_layer_parameter_elements(work->layer));
+    void *parameters = new_weights(work, anyrnn_layer_parameter_elements(work->layer));
     if (!of->training)
         require(anyrnn_layer_freeze(work->layer, parameters, &error), &error);
     work->lengths = of->ragged ? shape_lengths(of) : NULL;
@@ -114,7 +132,7 @@ static void create_program(anyrnn_device *device, workload *work)
 {
     const shape *of = &work->shape;
     anyrnn_error error;
-    require(layernorm_lstm_compile(device, ANYRNN_FLOAT32, of->input, of->hidden, of->training,
+    require(layernorm_lstm_compile(device, work->type, of->input, of->hidden, of->training,
                                    &work->program, &error),
             &error);
     work->dimensions[0] = of->steps;
@@ -161,10 +179,11 @@ static void call_program(void *context)
         require(anyrnn_program_resume(work->program, &run, &error), &error);
 }
 
-workload *workload_create(anyrnn_device *device, const shape *of)
+workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type type)
 {
     workload *work = allocate(1, sizeof *work);
     work->shape = *of;
+    work->type = type;
     anyrnn_error error;
     if (of->training)
         require(anyrnn_tape_create(&work->tape, &error), &error);

@@ -7,7 +7,7 @@
 typedef struct workload workload;
 
 /* Compiles the layer and makes its parameters, which is all that explaining needs. */
-workload *workload_create(anyrnn_device *device, const shape *of);
+workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type type);
 void workload_destroy(workload *work);
 /* `print` receives the plan, and may be NULL. */
 anyrnn_report workload_explain(const workload *work, void (*print)(void *, const char *));

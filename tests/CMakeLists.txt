@@ -19,7 +19,7 @@ add_library(anyrnn_cases STATIC
   reference/linear.c
   reference/parameters.c
   reference/uniform.c)
-target_include_directories(anyrnn_cases PUBLIC cases PRIVATE .)
+target_include_directories(anyrnn_cases PUBLIC cases .)
 target_link_libraries(anyrnn_cases PUBLIC anyrnn_static anyrnn_layernorm_lstm m)
 
 if(NOT ANYRNN_TESTS)

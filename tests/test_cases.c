@@ -31,7 +31,7 @@ static void case_matches_the_reference(void **state)
 {
     const numbered_case *which = *state;
     check_result results[MOST_DEVICES];
-    check_case_run_on_each(list.devices, list.count, which->index, results);
+    check_case_run_on_each(list.devices, list.count, false, which->index, results);
     for (size_t i = 0; i < list.count; i++) {
         anyrnn_device_info info = describe_device(list.devices[i]);
         if (!results[i].passed)

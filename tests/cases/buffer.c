@@ -60,6 +60,11 @@ const char *float_type_name(anyrnn_type type)
     return formats[type].name;
 }
 
+size_t float_type_bytes(anyrnn_type type)
+{
+    return formats[type].bytes;
+}
+
 size_t buffer_bytes(test_buffer buffer)
 {
     return buffer.count * formats[buffer.type].bytes;

@@ -24,8 +24,15 @@ void buffer_fill(test_buffer buffer, const double *values);
 double *buffer_values(test_heap *heap, test_buffer buffer);
 size_t buffer_bytes(test_buffer buffer);
 
+/* The type with the digits that products keep. */
+static inline anyrnn_type precision_of(anyrnn_type type, bool tf32)
+{
+    return tf32 && type == ANYRNN_FLOAT32 ? ANYRNN_FLOAT16 : type;
+}
+
 /* The nearest value that `type` holds; ties go to even. */
 double round_to_type(anyrnn_type type, double value);
 const char *float_type_name(anyrnn_type type);
+size_t float_type_bytes(anyrnn_type type);
 
 #endif

@@ -21,6 +21,7 @@ static const normed_case normed_cases[] = {
 static void report(const test_verdict *verdict, size_t seed, check_result *result)
 {
     result->passed = verdict_passed(verdict);
+    result->unfit = verdict->unfit;
     if (result->passed)
         snprintf(result->detail, sizeof result->detail, "outputs %.1e, gradients %.1e (seed %zu)",
                  verdict->worst[RESULT_VALUE], verdict->worst[RESULT_GRADIENT], seed);
@@ -28,12 +29,14 @@ static void report(const test_verdict *verdict, size_t seed, check_result *resul
         snprintf(result->detail, sizeof result->detail, "%s (seed %zu)", verdict->failure, seed);
 }
 
-static void run_layer_case(anyrnn_device *const *devices, size_t count, size_t index,
+static void run_layer_case(anyrnn_device *const *devices, size_t count, bool tf32, size_t index,
                            check_result *results)
 {
-    layer_problem *problem = problem_create(catalog_case(index));
+    layer_case spec = catalog_case(index);
+    spec.tf32 = tf32;
+    layer_problem *problem = problem_create(spec);
     for (size_t i = 0; i < count; i++) {
-        test_verdict verdict = {0};
+        test_verdict verdict = {.tf32 = tf32};
         trial_check_device(problem, devices[i], &verdict);
         catalog_describe(&problem->spec, results[i].name, sizeof results[i].name);
         report(&verdict, index, &results[i]);
@@ -41,14 +44,14 @@ static void run_layer_case(anyrnn_device *const *devices, size_t count, size_t i
     problem_destroy(problem);
 }
 
-static void run_normed_case(anyrnn_device *const *devices, size_t count, size_t index,
+static void run_normed_case(anyrnn_device *const *devices, size_t count, bool tf32, size_t index,
                             check_result *results)
 {
     test_heap heap = {0};
     normed_case spec = normed_cases[index - catalog_count()];
     normed_problem problem = normed_draw(spec, index, &heap);
     for (size_t i = 0; i < count; i++) {
-        test_verdict verdict = {0};
+        test_verdict verdict = {.tf32 = tf32};
         normed_check_device(&problem, spec.type, devices[i], &verdict);
         snprintf(results[i].name, sizeof results[i].name,
                  "layernorm-lstm %s T=%zu N=%zu I=%zu H=%zu", float_type_name(spec.type),
@@ -63,16 +66,16 @@ size_t check_case_count(void)
     return catalog_count() + COUNT_OF(normed_cases);
 }
 
-void check_case_run_on_each(anyrnn_device *const *devices, size_t count, size_t index,
+void check_case_run_on_each(anyrnn_device *const *devices, size_t count, bool tf32, size_t index,
                             check_result *results)
 {
     if (index < catalog_count())
-        run_layer_case(devices, count, index, results);
+        run_layer_case(devices, count, tf32, index, results);
     else
-        run_normed_case(devices, count, index, results);
+        run_normed_case(devices, count, tf32, index, results);
 }
 
-void check_case_run(anyrnn_device *device, size_t index, check_result *result)
+void check_case_run(anyrnn_device *device, bool tf32, size_t index, check_result *result)
 {
-    check_case_run_on_each(&device, 1, index, result);
+    check_case_run_on_each(&device, 1, tf32, index, result);
 }

@@ -7,12 +7,14 @@
 typedef struct check_result {
     char name[200];
     bool passed;
+    bool unfit;        /* all that went wrong is that a call fits none of the device's schedules */
     char detail[1100]; /* the worst errors, or why it failed, with the seed */
 } check_result;
 
 size_t check_case_count(void);
 
-/* Runs case number `index`, which is below check_case_count(), forward and backward. */
-void check_case_run(anyrnn_device *device, size_t index, check_result *result);
+/* Runs case number `index`, which is below check_case_count(), forward and backward. `tf32` says
+ * that the device was opened with that option. */
+void check_case_run(anyrnn_device *device, bool tf32, size_t index, check_result *result);
 
 #endif

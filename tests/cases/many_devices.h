@@ -5,7 +5,7 @@
 #include "cases.h"
 
 /* As check_case_run, for `devices` [count] and `results` [count]. */
-void check_case_run_on_each(anyrnn_device *const *devices, size_t count, size_t index,
+void check_case_run_on_each(anyrnn_device *const *devices, size_t count, bool tf32, size_t index,
                             check_result *results);
 
 #endif

@@ -61,12 +61,14 @@ static void check_program(const normed_problem *problem, anyrnn_type type,
                       .outputs = written + NORMED_Y,
                       .tape = tape};
     anyrnn_error error;
-    if (verdict_status(verdict, anyrnn_program_run(program, &run, &error), &error))
+    bool ran = verdict_status(verdict, anyrnn_program_run(program, &run, &error), &error);
+    if (ran)
         verdict_compare(verdict, names[NORMED_Y], RESULT_VALUE, results[NORMED_Y],
                         problem->values[NORMED_Y]);
     inputs[1] = given[NORMED_Y];
     run.outputs = written;
-    if (tape && verdict_status(verdict, anyrnn_program_resume(program, &run, &error), &error))
+    if (ran && tape &&
+        verdict_status(verdict, anyrnn_program_resume(program, &run, &error), &error))
         for (int i = 0; i < NORMED_Y; i++)
             verdict_compare(verdict, names[i], RESULT_GRADIENT, results[i], problem->gradients[i]);
     heap_release(&heap);

@@ -90,7 +90,7 @@ layer_problem *problem_create(layer_case spec)
     allocate_arrays(problem);
     for (int attempt = 0; attempt < MOST_DRAWS; attempt++) {
         draw_data(problem, &draws);
-        if (problem_solve(problem) >= safe_margins[options->type])
+        if (problem_solve(problem) >= safe_margins[precision_of(options->type, spec.tf32)])
             break;
     }
     return problem;

@@ -41,6 +41,7 @@ typedef struct layer_case {
     unsigned features;
     unsigned null_values, null_gradients; /* sets of roles */
     uint64_t seed;
+    bool tf32; /* the device may round the operands of float32 products */
 } layer_case;
 
 typedef struct layer_problem {

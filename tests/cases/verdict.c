@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static const struct {
     double tolerances[2]; /* by result_kind */
@@ -17,8 +18,9 @@ static const struct {
 
 void verdict_fail(test_verdict *verdict, const char *format, ...)
 {
-    if (!verdict_passed(verdict))
+    if (!verdict_passed(verdict) && !verdict->unfit)
         return;
+    verdict->unfit = false;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(verdict->failure, sizeof verdict->failure, format, arguments);
@@ -27,9 +29,13 @@ void verdict_fail(test_verdict *verdict, const char *format, ...)
 
 bool verdict_status(test_verdict *verdict, anyrnn_status status, const anyrnn_error *error)
 {
-    if (status != ANYRNN_OK)
-        verdict_fail(verdict, "status %d: %s", (int)status, error->message);
-    return status == ANYRNN_OK;
+    if (status == ANYRNN_OK)
+        return true;
+    bool nothing_worse = verdict_passed(verdict) || verdict->unfit;
+    verdict_fail(verdict, "status %d: %s", (int)status, error->message);
+    verdict->unfit = nothing_worse && status == ANYRNN_UNSUPPORTED &&
+                     strstr(error->message, "fits none of the schedules");
+    return false;
 }
 
 /* A handful of sums can all cancel by chance, leaving a norm far below that of their terms and so
@@ -67,7 +73,7 @@ void verdict_compare(test_verdict *verdict, const char *name, result_kind kind, 
         }
     }
     double error = sqrt(squares) / scale_of(actual.type, expected, actual.count);
-    double tolerance = accuracy[actual.type].tolerances[kind];
+    double tolerance = accuracy[precision_of(actual.type, verdict->tf32)].tolerances[kind];
     verdict->worst[kind] = fmax(verdict->worst[kind], error);
     if (!(error <= tolerance))
         verdict_fail(

@@ -10,6 +10,8 @@ typedef enum result_kind { RESULT_VALUE, RESULT_GRADIENT } result_kind;
 typedef struct test_verdict {
     char failure[1024]; /* the first one, or empty */
     double worst[2];    /* relative L2 errors, by result_kind */
+    bool unfit; /* the failure is that a call fits none of the schedules; any other replaces it */
+    bool tf32;  /* given: float32 results are judged as float16 ones */
 } test_verdict;
 
 static inline bool verdict_passed(const test_verdict *verdict)
