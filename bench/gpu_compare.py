@@ -24,13 +24,13 @@ from shapes import output_of, read_shapes
 SECTIONS = ("cudnn", "plain", "eager", "loop")
 
 
-def cudnn_version(program: Path, environment: dict[str, str]) -> list[int]:
+def cudnn_version(program: str, environment: dict[str, str]) -> list[int]:
     """Empty if the program can't start in that environment."""
     answer = subprocess.run([program, "--version"], env=environment, capture_output=True)
     return [int(part) for part in answer.stdout.split(b".")] if answer.returncode == 0 else []
 
 
-def with_newest_cudnn(program: Path) -> dict[str, str]:
+def with_newest_cudnn(program: str) -> dict[str, str]:
     """An environment that finds the cuDNN beside PyTorch, if that is newer than the system's."""
     wheels = importlib.util.find_spec("nvidia")
     environments = [dict(os.environ)]
@@ -73,7 +73,7 @@ def collect(title: str, trials: Iterator[Trial], results: Results, saved: Path |
 
 def measure(options: argparse.Namespace, results: Results) -> None:
     names = output_of(options.gpu, "--list", *options.rows).split()
-    shapes = read_shapes(options.anyrnn, names)
+    shapes = read_shapes(Path(options.anyrnn), names)
     results.shapes |= {shape.name: shape for shape in shapes}
     if {"cudnn", "plain"} & {*options.sections}:
         collect("Beside cuDNN", native_trials(options, results), results, options.save)
@@ -115,7 +115,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help="names from shapes.tsv (default: the GPU rows)")
     for program in ("anyrnn", "gpu"):
-        parser.add_argument(f"--{program}", type=Path, help="the built program")
+        parser.add_argument(f"--{program}", type=os.path.abspath, help="the built program")
     parser.add_argument("--sections", type=partial(names_from, SECTIONS), default=SECTIONS)
     parser.add_argument(
         "--precisions", type=partial(names_from, PRECISIONS), default="float32,float16,bfloat16"
