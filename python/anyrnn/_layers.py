@@ -1,6 +1,7 @@
 """LSTM, GRU and RNN on NumPy arrays."""
 
 import math
+import os
 from collections.abc import Collection, Mapping
 from ctypes import addressof, byref
 from dataclasses import dataclass
@@ -79,6 +80,9 @@ class Layer:
         device: str | None = None,
         threads: int | None = None,
         isa: str | None = None,
+        schedules: str | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        tf32: bool = False,
         **options: Any,
     ) -> None:
         self.dtype = np.dtype(dtype).newbyteorder("=")
@@ -87,6 +91,9 @@ class Layer:
             "name": device and device.encode(),
             "threads": threads or 0,
             "isa": isa and isa.encode(),
+            "schedules": schedules and schedules.encode(),
+            "cache": cache and os.fsencode(cache),
+            "tf32": tf32,
         }
         self._arguments = (cell, self.dtype.name, input_size, hidden_size)
         self._options = options

@@ -14,6 +14,7 @@ from ctypes import (
     c_size_t,
     c_uint64,
     c_void_p,
+    py_object,
 )
 from pathlib import Path
 from typing import Any, ClassVar
@@ -48,6 +49,17 @@ class DeviceOptions(Growable):
         (c_char_p, "name isa"),
         (c_int32, "threads log"),
         (c_void_p, "openmp_parallel openmp_thread_count openmp_thread_number"),
+        (c_char_p, "schedules cache"),
+        (c_int64, "tf32"),
+    )
+
+
+class Launch(Growable):
+    _fields_ = _fields(
+        (c_void_p, "stream workspace"),
+        (c_int64, "workspace_bytes"),
+        (c_void_p, "allocate"),
+        (py_object, "context"),
     )
 
 
@@ -82,7 +94,7 @@ class Call(Growable):
         (c_int, "layout"),
         (c_bool, "training"),
         (c_uint64, "seed"),
-        (c_void_p, "tape"),
+        (c_void_p, "tape launch seed_at"),
     )
 
 
@@ -121,7 +133,7 @@ class ProgramOptions(Growable):
 
 
 class Run(Growable):
-    _fields_ = _fields((c_void_p, "dimensions inputs variables outputs accumulate tape"))
+    _fields_ = _fields((c_void_p, "dimensions inputs variables outputs accumulate tape launch"))
 
 
 # The result, then the arguments: pointer, int, long (int64), unsigned (uint64), double, bool,

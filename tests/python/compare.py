@@ -14,7 +14,7 @@ TOLERANCES = {
 
 def assert_near(actual, expected, tolerance):
     assert actual.shape == expected.shape
-    error = (actual.double() - expected.double()).norm()
+    error = (actual.double() - expected.to(actual.device).double()).norm()
     assert error <= tolerance * expected.double().norm(), f"error {error} in {expected.norm()}"
 
 
@@ -25,8 +25,10 @@ def floats_in(tree):
 def gradients_of(results, sources):
     """Of a weighted sum, with weights that every dtype holds exactly."""
     generator = torch.Generator().manual_seed(1)
-    weights = [torch.randint(-8, 9, t.shape, generator=generator) / 8 for t in results]
-    loss = sum((t.double() * w).sum() for t, w in zip(results, weights, strict=True))
+    weights = [
+        torch.randint(-8, 9, t.shape, generator=generator, device="cpu") / 8 for t in results
+    ]
+    loss = sum((t.double() * w.to(t.device)).sum() for t, w in zip(results, weights, strict=True))
     return torch.autograd.grad(loss, sources, allow_unused=True, materialize_grads=True)
 
 
@@ -42,4 +44,6 @@ def assert_same(actual, expected, sources, expected_sources=None):
 
 
 def randn(*shape, dtype=torch.float64):
-    return torch.randn(*shape, dtype=torch.float64).to(dtype).requires_grad_()
+    """The same numbers on any default device."""
+    numbers = torch.randn(*shape, dtype=torch.float64, device="cpu")
+    return numbers.to(torch.get_default_device(), dtype).requires_grad_()

@@ -18,6 +18,7 @@ from compare import assert_near, assert_same, randn
 from loops import loop
 
 State = collections.namedtuple("State", "h")
+pytestmark = pytest.mark.usefixtures("device")
 
 
 class Cell(nn.LSTMCell):
@@ -53,12 +54,12 @@ def traced(request):
 
 
 @pytest.fixture
-def model(traced):
+def model(traced, device):
     return Model(traced)
 
 
 @pytest.fixture
-def x():
+def x(device):
     return randn(5, 2, 3)
 
 
@@ -165,7 +166,8 @@ def test_compile_two_cells_with_constants_and_noise():
     outside = torch.randn(3).double()
 
     def step(m, x, state):
-        h = torch.tanh(x * torch.tensor([1.0, 2, 3]) + state[0] @ m.w + outside + torch.arange(3))
+        scale, shift = torch.tensor([1.0, 2, 3], device=x.device), torch.arange(3, device=x.device)
+        h = torch.tanh(x * scale + state[0] @ m.w + outside + shift)
         return nn.functional.dropout(h, 0.5), State(h)
 
     layers = [ours.Recurrent(Lambda(step, w=torch.randn(3, 3).double())) for _ in range(2)]
@@ -192,11 +194,11 @@ def test_a_compiled_cell_follows_the_training_mode():
         assert compiled(torch.ones(2, 3, 4), torch.ones(3, 1))[0].max() == (not training)
 
 
-def test_autocast(model, x):
+def test_autocast(model, x, device):
     expected = model.expected(x)
     expected_gradient = torch.autograd.grad(expected.sum(), x)[0]
     model.float()
-    with torch.autocast("cpu", dtype=torch.bfloat16):
+    with torch.autocast(device, dtype=torch.bfloat16):
         y = model(x.float() @ torch.eye(3))
     y.sum().backward()
     assert y.dtype == (torch.float32 if model.traced else torch.bfloat16)

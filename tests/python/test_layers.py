@@ -20,7 +20,10 @@ KINDS = [
     ("RNN", {"nonlinearity": "relu"}),
 ]
 every_kind = pytest.mark.parametrize(("name", "extra"), KINDS)
-pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
+pytestmark = [
+    pytest.mark.usefixtures("device"),
+    pytest.mark.filterwarnings("ignore:LSTM with projections"),
+]
 
 
 def pair(name, *sizes, **options):
@@ -143,9 +146,9 @@ def test_all_lengths_zero():
 
 
 def test_70000_steps():
-    stock = nn.LSTM(2, 4)
-    x = randn(70_000, 1, 2, dtype=torch.float32)
-    assert_same(ours.convert(stock)(x), stock(x), [x])
+    layer, x = ours.LSTM(2, 4), randn(70_000, 1, 2, dtype=torch.float32)
+    stock = ours.revert(copy.deepcopy(layer).cpu())  # on a GPU its loop would take long
+    assert_same(layer(x), stock(x.cpu()), [x])
 
 
 @pytest.mark.parametrize("kind", ["dropout", "recurrent_dropout"])
@@ -177,7 +180,7 @@ def fused_adam(layer):
     [
         fused_adam,
         lambda layer: layer.weight_hh_l0.data.add_(1),
-        lambda layer: layer.weight_ih_l0.detach().numpy().fill(0.5),
+        lambda layer: torch.from_dlpack(layer.weight_ih_l0.detach()).fill_(0.5),
         lambda layer: setattr(layer.bias_hh_l0, "data", torch.ones(57).double()),
     ],
 )
@@ -224,20 +227,21 @@ def test_convert_and_revert_share_parameters():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda f, x: f(x[..., :4]), r"input is .* \[6, 4, 4\] on cpu, expected .* \[6, 4, 5\]"),
+        (lambda f, x: f(x[..., :4]), r"input is .* \[6, 4, 4\] on \S+, expected .* \[6, 4, 5\]"),
         (lambda f, x: f(x.float()), "input is torch.float32, expected torch.float64"),
         (lambda f, x: f(x.to("meta")), "on meta, expected"),
+        (lambda f, x: f.to("meta")(x), "the layer is on meta, expected cpu or cuda"),
         (lambda f, x: f(x[None]), "input is 4-D"),
         (
             lambda f, x: f(x, randn(1, 3, 19)),
-            r"hx is .* \[1, 3, 19\] on cpu, expected .* \[1, 4, 19\]",
+            r"hx is .* \[1, 3, 19\] on \S+, expected .* \[1, 4, 19\]",
         ),
         (lambda f, x: f(x, randn(4, 19)), "hx is 2-D, expected 3-D"),
         (lambda f, x: f(x, lengths=[1, 2, 3, 7]), r"lengths\[3\] is 7, expected 0 to 6"),
         (lambda f, x: f(x, lengths=[1.0, 2, 3, 4]), "expected integers"),
         (
             lambda f, x: f(x, mask=torch.ones(4, 6)),
-            r"mask is .* \[4, 6\] on cpu, expected .* \[6, 4\]",
+            r"mask is .* \[4, 6\] on \S+, expected .* \[6, 4\]",
         ),
         (lambda f, x: f(x, return_cells=True), "GRU has no cell state"),
     ],

@@ -40,8 +40,8 @@ def test_numpy_is_the_only_requirement():
         ("RNN", {"nonlinearity": "relu", "num_layers": 3}),
     ],
 )
-def test_forward_and_backward_equal_torch(name, options):
-    layer, x = layer_and_input(getattr(anyrnn, name), **options)
+def test_forward_and_backward_equal_torch(name, options, device_name):
+    layer, x = layer_and_input(getattr(anyrnn, name), device=device_name, **options)
     twin = twin_of(layer, getattr(torch.nn, name), **options)
     state = layer(x)[1]
     y, final, record = layer.forward(x, state)
@@ -61,8 +61,9 @@ def test_forward_and_backward_equal_torch(name, options):
         assert_allclose(gradients.parameters[key], parameter.grad, atol=1e-12)
 
 
-def test_every_lstm_option_reaches_the_library():
+def test_every_lstm_option_reaches_the_library(device_name):
     layer, x = layer_and_input(
+        device=device_name,
         reverse=True,
         bias="recurrent",
         skip_input=True,
@@ -129,8 +130,8 @@ def uniform(seed, stream, row, column):
     return (mix(word ^ key >> 32, narrow, 32) >> 8) / 2**24
 
 
-def test_recurrent_dropout_drops_the_same_units_at_every_step():
-    layer, x = layer_and_input(anyrnn.RNN, recurrent_dropout=0.4, bias=False)
+def test_recurrent_dropout_drops_the_same_units_at_every_step(device_name):
+    layer, x = layer_and_input(anyrnn.RNN, device=device_name, recurrent_dropout=0.4, bias=False)
     w, u = (torch.tensor(each, requires_grad=True) for each in layer.parameters.values())
     kept = torch.tensor([[uniform(7, 0, n, j) >= 0.4 for j in range(5)] for n in range(3)])
     h = torch.zeros(3, 5, dtype=torch.float64)
@@ -167,8 +168,8 @@ def test_a_tape_outlives_the_collection_of_a_cycle_that_held_it():
     )
 
 
-def test_freezing_loading_and_copying():
-    layer, x = layer_and_input()
+def test_freezing_loading_and_copying(device_name):
+    layer, x = layer_and_input(device=device_name)
     before = layer(x)[0]
     layer.freeze()
     layer.flat[:] = 0
@@ -176,6 +177,16 @@ def test_freezing_loading_and_copying():
         assert_array_equal(each(x)[0], before)
     layer.load(layer.parameters)
     assert not layer(x)[0].any()
+
+
+def test_the_cuda_options_reach_the_library(gpu, tmp_path):
+    x = random.normal(size=(6, 64, 256))
+    options = {"seed": 1, "device": "cuda", "schedules": "steps", "cache": tmp_path}
+    strict, rounded = (anyrnn.GRU(256, 256, tf32=tf32, **options)(x)[0] for tf32 in (False, True))
+    assert 0 < np.linalg.norm(rounded - strict) < 2e-3 * np.linalg.norm(strict)
+    assert any(tmp_path.iterdir())
+    with pytest.raises(ValueError, match="sideways"):
+        anyrnn.GRU(5, 5, device="cuda", schedules="sideways")
 
 
 def test_assignments_reach_the_layer():

@@ -1,6 +1,7 @@
 """Traced cells, against the Python loop."""
 
 import collections
+import gc
 
 import pytest
 import torch
@@ -12,6 +13,8 @@ from anyrnn.torch import GRU, Recurrent
 from cells import Lambda
 from compare import assert_same, randn
 from loops import loop, random_controls
+
+pytestmark = pytest.mark.usefixtures("device")
 
 
 def with_inputs(kind, hidden=18, steps=7, batch=5, dtype=torch.float64):
@@ -49,6 +52,27 @@ def test_second_derivatives(kind):
 
     results = penalty(Recurrent(cell)(xs, state)[0]), penalty(loop(cell, xs, state)[0])
     assert_same(*results, [xs, *state, *cell.parameters()])
+
+
+@pytest.mark.parametrize("kind", cells.ALL)
+def test_tracing_leaves_no_graph_on_the_parameters(kind):
+    """It would tie their gradients to the stream of the first call, and so break a capture."""
+    cell, xs, state = with_inputs(kind)
+    before = [each._use_count() for each in cell.parameters()]
+    gc.disable()
+    try:
+        with torch.no_grad():
+            Recurrent(cell)(xs, state)
+        assert [each._use_count() for each in cell.parameters()] == before
+    finally:
+        gc.enable()
+
+
+def test_a_cell_that_was_made_in_inference_mode():
+    with torch.inference_mode():
+        cell, xs, state = with_inputs(cells.LayerNormLSTM)
+        assert_same(Recurrent(cell)(xs, state), loop(cell, xs, state), [])
+    assert all(each.requires_grad for each in cell.parameters())
 
 
 def in_place(m, z):
@@ -337,8 +361,10 @@ def test_what_cannot_be_traced_is_named(expression, message):
             r"state has shape \[5, 3\], expected it to start with \[4\]",
         ),
         (lambda m, x, h: (x, h), None, "state has a NoneType"),
+        (lambda m, x, h: (x, h), torch.ones(4, 3, device="meta"), "state is on meta, expected"),
     ],
 )
-def test_misfits_are_named(step, state, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+def test_misfits_are_named(step, state, message, device):
+    state = state.to(device) if state is not None and state.is_cpu else state
+    with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         Recurrent(Lambda(step))(torch.ones(2, 4, 3), state)

@@ -28,8 +28,9 @@ def _record(routine: Routine, dimensions: Sequence[int], tensors: Tensors) -> li
     """The outputs, then a ticket: a tensor that keeps the tape for as long as its memory lives.
 
     Autograd saves the ticket like any other tensor, so it frees the tape when it frees those.
+    The ticket is always on the CPU, where reading it waits for nothing.
     """
-    recording = _Recording(routine.program(True), Tape())
+    recording = _Recording(routine.program(True), routine.new_tape())
     outputs = routine.run(recording.program, dimensions, tensors, recording.tape)
     number = next(_serial_numbers)
     ticket = np.array([number])
@@ -94,8 +95,11 @@ def call(routine: Routine, dimensions: Sequence[int], tensors: Tensors) -> Seque
 
 published: dict[str, Routine] = {}
 
+# The compiler's own CUDA graphs must account for all memory, and can't see a tape's.
+_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
 
-@torch.library.custom_op("anyrnn::run", mutates_args=())
+
+@torch.library.custom_op("anyrnn::run", mutates_args=(), **_TAGS)
 def _run_operator(
     name: str, dimensions: list[int], tensors: list[Tensor], given: list[bool], records: bool
 ) -> list[Tensor]:
@@ -111,13 +115,14 @@ def _(
 ) -> list[Tensor]:
     routine = published[name]
     outputs = [
-        tensors[0].new_empty(resolve(shape, dimensions), dtype=routine.dtype)
+        tensors[0].new_empty(resolve(shape, dimensions), dtype=routine.dtype, device=routine.device)
         for shape in routine.output_shapes
     ]
-    return [*outputs, tensors[0].new_empty(1, dtype=torch.int64)] if records else outputs
+    ticket = tensors[0].new_empty(1, dtype=torch.int64, device="cpu")
+    return [*outputs, ticket] if records else outputs
 
 
-@torch.library.custom_op("anyrnn::resume", mutates_args=())
+@torch.library.custom_op("anyrnn::resume", mutates_args=(), **_TAGS)
 def _resume_operator(
     name: str,
     dimensions: list[int],

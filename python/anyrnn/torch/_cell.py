@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from .._graph import Graph, Value
 from ._columns import Node, Untraceable
+from ._devices import Target
 from ._outside import Entry, Slot, attributes
 from ._routine import Draft, Routine
 from ._scan import open_scan
@@ -52,6 +54,7 @@ class Signature(NamedTuple):
     state: tuple[Member, ...]
     layout: int
     reverse: bool
+    device: torch.device
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,11 @@ class Trace:
 
 
 def _example(
-    tracer: Tracer, kind: str, members: Sequence[Member], tracks: bool
+    tracer: Tracer, kind: str, members: Sequence[Member], device: torch.device, tracks: bool
 ) -> Iterator[Tensor]:
     columns = tracer.columns
     for index, (shape, dtype) in enumerate(members):
-        leaf = torch.full((columns.batch, *shape), 0.5).to(dtype)
+        leaf = torch.full((columns.batch, *shape), 0.5, device=device).to(dtype)
         tensor = leaf.requires_grad_(tracks and dtype.is_floating_point).clone()
         codes = columns.codes_of(columns.add(kind, math.prod(shape), (), index)).view(shape)
         tracer.assign(tensor, codes + columns.rows_along_batch(tensor.shape))
@@ -118,11 +121,11 @@ def _members(tensors: Sequence[Tensor]) -> tuple[Member, ...]:
     return tuple((tuple(tensor.shape[1:]), tensor.dtype) for tensor in tensors)
 
 
-def _trace_once(cell: nn.Module, signature: Signature, batch: int) -> Trace:
+def _trace_once(cell: nn.Module, signature: Signature, batch: int, tracks: bool) -> Trace:
     tracer = Tracer(cell, batch, signature.state[0][1])
-    tracks = not any(tensor.is_inference() for _, tensor in attributes(cell))
-    x = unflatten(signature.x_structure, _example(tracer, "x", signature.x, tracks))
-    state = unflatten(signature.state_structure, _example(tracer, "state", signature.state, tracks))
+    example = partial(_example, tracer, device=signature.device, tracks=tracks)
+    x = unflatten(signature.x_structure, example("x", signature.x))
+    state = unflatten(signature.state_structure, example("state", signature.state))
     with PythonWatch(), tracer:
         returned = cell(x, state)
     if not isinstance(returned, tuple | list) or len(returned) != 2:
@@ -163,17 +166,54 @@ def _batch_sizes(cell: nn.Module, signature: Signature) -> Iterator[int]:
     return (prime for prime in primes if all(size % prime for size in sizes))
 
 
+@contextmanager
+def _saving_for_now() -> Iterator[None]:
+    """Keeps the caller's hooks from what autograd saves, and then lets all of it go.
+
+    A graph that stayed would tie the parameters' gradients to this stream, and break a capture.
+    """
+    saved: list[Tensor] = []
+
+    def pack(tensor: Tensor) -> int:
+        saved.append(tensor)
+        return len(saved) - 1
+
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(pack, saved.__getitem__):
+            yield
+    finally:
+        saved.clear()
+
+
+@contextmanager
+def _tracking(cell: nn.Module) -> Iterator[bool]:
+    """Whether autograd can follow the cell. It can't save inference tensors, so it mustn't try."""
+    tensors = [tensor for _, tensor in attributes(cell)]
+    tracks = not any(tensor.is_inference() for tensor in tensors)
+    paused = [] if tracks else [each for each in tensors if each.requires_grad and each.is_leaf]
+    for tensor in paused:
+        tensor.requires_grad_(False)
+    try:
+        yield tracks
+    finally:
+        with torch.inference_mode():
+            for tensor in paused:
+                tensor.requires_grad_()
+
+
 def trace_cell(cell: nn.Module, signature: Signature) -> Trace:
     """Calls the cell twice on made-up tensors, whatever modes the caller is in."""
+    device = signature.device
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.autocast("cpu", enabled=False),
-        torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x),
-        torch.random.fork_rng(devices=[]),
+        torch.autocast(device.type, enabled=False),
+        _saving_for_now(),
+        _tracking(cell) as tracks,
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
     ):
         first, second = (
-            _trace_once(cell, signature, batch)
+            _trace_once(cell, signature, batch, tracks)
             for batch in islice(_batch_sizes(cell, signature), 2)
         )
     if first.digest() != second.digest():
@@ -249,5 +289,5 @@ def _build(trace: Trace, signature: Signature, draft: Draft) -> list[Value]:
 
 
 def routine_of(cell: nn.Module, signature: Signature, trace: Trace) -> Routine:
-    dtype = signature.state[0][1]
-    return Routine(type(cell).__name__, dtype, partial(_build, trace, signature))
+    target = Target(signature.device, signature.state[0][1], "matmul")
+    return Routine(type(cell).__name__, target, partial(_build, trace, signature))

@@ -3,7 +3,8 @@
 The graph knows only rows of columns, one row for each member of the batch. So every element of a
 traced tensor has a *code* that says which batch row it belongs to and which column of which value
 it holds. Views, permutations and joins just move codes about, by PyTorch's own rules. Slices and
-concatenations are written down only when arithmetic needs the columns in some order.
+concatenations are written down only when arithmetic needs the columns in some order. Codes are on
+the CPU, wherever the tensors are.
 """
 
 from bisect import bisect_right
@@ -42,7 +43,8 @@ class Columns:
 
     def codes_of(self, node: int) -> Tensor:
         """[width], fitting every row."""
-        return torch.arange(self._starts[node], self._starts[node + 1]) * (self.batch + 1)
+        columns = torch.arange(self._starts[node], self._starts[node + 1], device="cpu")
+        return columns * (self.batch + 1)
 
     def rows_of(self, codes: Tensor) -> Tensor:
         """From 1; 0 fits every row."""
@@ -51,7 +53,8 @@ class Columns:
     def rows_along_batch(self, shape: Sequence[int]) -> Tensor:
         """Rows for a new tensor, by the axis that has the batch in it."""
         axis = next(i for i, size in enumerate(shape) if size % self.batch == 0)
-        rows = torch.arange(1, self.batch + 1).repeat_interleave(shape[axis] // self.batch)
+        rows = torch.arange(1, self.batch + 1, device="cpu")
+        rows = rows.repeat_interleave(shape[axis] // self.batch)
         return rows.view(-1, *[1] * (len(shape) - axis - 1)).expand(*shape)
 
     def places(self, rows: Tensor) -> Tensor:
@@ -60,7 +63,7 @@ class Columns:
         if not flat.numel():
             raise Untraceable("works on an empty tensor")
         if not flat.any():
-            return torch.arange(len(flat))[None]
+            return torch.arange(len(flat), device="cpu")[None]
         counts = torch.bincount(flat, minlength=self.batch + 1)
         if counts[0] or (counts[1:] != counts[1]).any():
             raise Untraceable("treats the rows of the batch differently")
@@ -102,7 +105,7 @@ class Columns:
 
     def fill(self, rows: Tensor, places: Tensor, node: int) -> Tensor:
         """Codes shaped like `rows`, with the node's columns at each row's `places`."""
-        codes = torch.empty(rows.numel(), dtype=torch.int64)
+        codes = rows.new_empty(rows.numel())
         codes[places] = self.codes_of(node).expand_as(places)
         return codes.view(rows.shape) + rows
 
@@ -125,7 +128,7 @@ class Columns:
             raise Untraceable("mixes the rows of the batch")
         places = self.places(rows[:, 0])
         results = [self.codes_of(transform(self.gather(vectors[group]))) for group in places.T]
-        made = torch.empty(len(vectors), len(results[0]), dtype=torch.int64)
+        made = codes.new_empty(len(vectors), len(results[0]))
         made[places] = torch.stack(results)
         return (made + rows[:, :1]).view(*codes.shape[:-1], -1)
 

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from .._library import BATCH_MAJOR, PACKED, TIME_MAJOR
 from ._autograd import call, call_published
-from ._scan import Lengths, autocast_dtype, is_exporting, scan_arguments
+from ._scan import Lengths, as_tensor, autocast_dtype, is_exporting, scan_arguments
 from ._stack import Frozen, Stack, publish, routine_of
 
 Self = TypeVar("Self", bound="_Layer")
@@ -35,8 +35,6 @@ def _recast(module: nn.Module, kind: type[nn.Module]) -> nn.Module:
         kind = type(f"Parametrized{kind.__name__}", (kind,), members)
     recast = object.__new__(kind)
     _adopt(recast, module)
-    if isinstance(recast, nn.RNNBase):
-        recast._init_flat_weights()
     return recast
 
 
@@ -117,6 +115,17 @@ class _Layer(nn.Module):
                 raise RuntimeError(f"hx is {state.dim()}-D, expected {axes}-D for this input")
         return states
 
+    def _stack(
+        self, device: torch.device, dtype: torch.dtype, layout: int, returns_cells: bool
+    ) -> Stack:
+        dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
+        recurrent_dropout = self.recurrent_dropout if self.training else 0.0
+        return Stack(
+            *(self.mode, device, dtype, self.input_size, self.hidden_size, self.num_layers),
+            *(self.bias, self.bidirectional, self.proj_size, dropout, recurrent_dropout),
+            *(layout, returns_cells),
+        )
+
     def _run(
         self,
         layout: int,
@@ -130,28 +139,22 @@ class _Layer(nn.Module):
             self.freeze()
         frozen = self._frozen
         weights = self._flat_weights if frozen is None else frozen.parameters
-        dtype = weights[0].dtype
+        device, dtype = weights[0].device, weights[0].dtype
         lowered = autocast_dtype(weights[0])
+        is_compiling = torch.compiler.is_compiling()
+        if lowered is not None and weights[0].is_cuda:  # narrow types are quicker only there
+            dtype = lowered
+            if is_compiling or frozen is None:
+                weights = [each.to(dtype) for each in weights]
         if lowered is not None:
             tensors = [None if each is None else each.to(dtype) for each in tensors]
         elif tensors[0] is not None and tensors[0].dtype != dtype:
             raise ValueError(f"input is {tensors[0].dtype}, expected {dtype} like the parameters")
 
-        dropout = self.dropout if self.training and self.num_layers > 1 else 0.0
-        recurrent_dropout = self.recurrent_dropout if self.training else 0.0
-        stack = Stack(
-            *(self.mode, dtype, self.input_size, self.hidden_size, self.num_layers, self.bias),
-            *(
-                self.bidirectional,
-                self.proj_size,
-                dropout,
-                recurrent_dropout,
-                layout,
-                returns_cells,
-            ),
-        )
-        arguments = scan_arguments(*controls, dropout > 0 or recurrent_dropout > 0) + tensors
-        if torch.compiler.is_compiling():
+        stack = self._stack(device, dtype, layout, returns_cells)
+        is_random = stack.dropout > 0 or stack.recurrent_dropout > 0
+        arguments = scan_arguments(device, *controls, is_random) + tensors
+        if is_compiling:
             outputs = call_published(publish(*stack), dimensions, [*arguments, *weights])
         elif frozen is None:
             outputs = call(routine_of(stack), dimensions, [*arguments, *weights])
@@ -189,7 +192,7 @@ class _Layer(nn.Module):
             None if each is None else each.unsqueeze(1) for each in (x, *self._states(hx, 2))
         ]
         lengths, mask, reset = (
-            None if each is None else torch.as_tensor(each).unsqueeze(-1) for each in controls
+            None if each is None else as_tensor(each).unsqueeze(-1) for each in controls
         )
         outputs = self._run(TIME_MAJOR, (len(x), 1), tensors, (lengths, mask, reset), returns_cells)
         return [each.squeeze(1) for each in outputs]
@@ -201,6 +204,8 @@ class _Layer(nn.Module):
                 "an export holds torch.nn's operators"
             )
         stock = _recast(self, self._stock)
+        stock.flatten_parameters = self.flatten_parameters  # cuDNN's would end up in the export
+        stock._init_flat_weights()
         return stock.forward(input, hx)
 
     def forward(
@@ -271,6 +276,8 @@ def _swap(
     if model not in swapped:
         kind = kinds.get(parametrize.type_before_parametrizations(model))
         swapped[model] = _recast(model, kind) if kind else model
+        if kind and issubclass(kind, nn.RNNBase):
+            swapped[model]._init_flat_weights()
         for name, child in model._modules.items():
             if child is not None:
                 model._modules[name] = _swap(child, kinds, swapped)

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from .._library import BATCH_MAJOR, TIME_MAJOR
 from ._autograd import call, call_published, published
 from ._cell import Signature, Trace, flatten, routine_of, trace_cell, unflatten
+from ._cuda import sent_to
+from ._devices import check_device
 from ._outside import replay
 from ._routine import Routine
 from ._scan import Lengths, autocast_dtype, is_exporting, scan_arguments
@@ -40,7 +42,7 @@ def _settings(cell: nn.Module) -> tuple[Any, ...]:
                     found += (name, value)
                 elif not isinstance(value, dict) and isinstance(value, Tensor):
                     place = first_use.setdefault(id(value), len(found))
-                    found += (name, place, value.shape, value.stride(), value.dtype)
+                    found += (name, place, value.shape, value.stride(), value.dtype, value.device)
     return tuple(found)
 
 
@@ -57,12 +59,22 @@ def _check_leading_axes(name: str, tensors: Sequence[Tensor], axes: Sequence[int
             )
 
 
+def _common_device(inputs: Sequence[Tensor], states: Sequence[Tensor]) -> torch.device:
+    device = inputs[0].device
+    check_device("xs", device)
+    for name, tensors in (("xs", inputs), ("state", states)):
+        for tensor in tensors:
+            if tensor.device != device:
+                raise RuntimeError(f"{name} is on {tensor.device}, expected {device} like xs")
+    return device
+
+
 class Recurrent(nn.Module):
     """Runs `cell`, a module with forward(x, state) -> (y, state), along a sequence.
 
-    The cell is traced on the first call, and again when a dtype, a width, its training mode, a
-    submodule or an attribute that is a plain number changes. Other Python values that it reads are
-    fixed by the trace; `retrace` forgets them.
+    The cell is traced on the first call, and again when a device, a dtype, a width, its training
+    mode, a submodule or an attribute that is a plain number changes. Other Python values that it
+    reads are fixed by the trace; `retrace` forgets them.
     """
 
     def __init__(self, cell: nn.Module, reverse: bool = False, batch_first: bool = False) -> None:
@@ -124,8 +136,19 @@ class Recurrent(nn.Module):
             tuple([(tuple(map(int, each.shape[1:])), each.dtype) for each in states]),
             BATCH_MAJOR if self.batch_first else TIME_MAJOR,
             self.reverse,
+            _common_device(inputs, states),
         )
         return signature, inputs, states
+
+    def _weights(self, trace: Trace, state: Tensor) -> list[Tensor]:
+        """What the cell takes from outside. Beside a GPU's tensors, PyTorch allows CPU scalars."""
+        device, dtype = state.device, state.dtype
+        if not torch.is_autocast_enabled(device.type):  # turning it off takes microseconds
+            found = replay(self.cell, trace.entries, trace.slots)
+        else:
+            with torch.autocast(device.type, enabled=False):
+                found = replay(self.cell, trace.entries, trace.slots)
+        return [sent_to(device, "a tensor that the cell uses", each.to(dtype)) for each in found]
 
     def forward(
         self,
@@ -146,13 +169,11 @@ class Recurrent(nn.Module):
 
         rows = inputs[0].shape[:2]
         dimensions = (rows[1], rows[0]) if self.batch_first else (rows[0], rows[1])
-        with torch.autocast("cpu", enabled=False):
-            parameters = replay(self.cell, trace.entries, trace.slots)
         arguments = [
-            *scan_arguments(lengths, mask, reset, trace.is_random),
+            *scan_arguments(signature.device, lengths, mask, reset, trace.is_random),
             *[_shaped(each, (*rows, math.prod(each.shape[2:]))) for each in inputs],
             *[_shaped(each, (dimensions[1], math.prod(each.shape[1:]))) for each in states],
-            *[each.to(states[0].dtype) for each in parameters],
+            *self._weights(trace, states[0]),
         ]
         if torch.compiler.is_compiling():
             outputs = call_published(name, dimensions, arguments)

@@ -1,50 +1,25 @@
 """A function from tensors to tensors, given as a graph, and compiled when it is first needed."""
 
 import ctypes
-import os
+import weakref
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from .._graph import Graph, Shape, Value, shape_of
-from .._library import Handle, Run, Tape, c, check, open_device
+from .._library import Handle, Run, Tape, c, check
+from ._cuda import CudaTape, launch, retire
+from ._devices import Target
 
 Tensors = Sequence[Tensor | None]
-_CPU = torch.device("cpu")
 
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
-
-
-@cache
-def _openmp() -> dict[str, int | None]:
-    """PyTorch's OpenMP, whose idle threads would otherwise spin on processors that ours need."""
-    library = Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"
-    symbols = {
-        "openmp_parallel": "GOMP_parallel",
-        "openmp_thread_count": "omp_get_num_threads",
-        "openmp_thread_number": "omp_get_thread_num",
-    }
-    try:
-        loaded = ctypes.CDLL(str(library))
-        return {
-            option: ctypes.cast(getattr(loaded, symbol), ctypes.c_void_p).value
-            for option, symbol in symbols.items()
-        }
-    except (OSError, AttributeError):  # a build without it: use our own threads
-        return {}
-
-
-@cache
-def _device(threads: int) -> Handle:
-    """As many threads as PyTorch has, unless the library's own variable is there to say."""
-    return open_device(threads=0 if os.environ.get("ANYRNN_THREADS") else threads, **_openmp())
 
 
 @dataclass(frozen=True)
@@ -53,14 +28,17 @@ class Argument:
     dtype: torch.dtype
     shape: Shape
     value: Value
-    is_variable: bool
+    device: torch.device
+    is_variable: bool = False
+    may_be_on_host: bool = False
 
     def check(self, tensor: Tensor, shape: Shape) -> None:
         """The library takes bare addresses, so what it can't see is checked here."""
-        if tensor.shape != shape or tensor.dtype != self.dtype or not tensor.is_cpu:
+        is_in_place = tensor.device == self.device or (self.may_be_on_host and tensor.is_cpu)
+        if tensor.shape != shape or tensor.dtype != self.dtype or not is_in_place:
             raise RuntimeError(
                 f"{self.name} is {tensor.dtype} {list(tensor.shape)} on {tensor.device}, "
-                f"expected {self.dtype} {list(shape)} on cpu"
+                f"expected {self.dtype} {list(shape)} on {self.device}"
             )
 
 
@@ -69,22 +47,29 @@ class Draft:
     """A routine's graph while it is built. Each tensor that it takes is an argument, in order."""
 
     graph: Graph
-    dtype: torch.dtype
+    target: Target
     is_frozen: bool
     arguments: list[Argument] = field(default_factory=list)
 
-    def input(self, name: str, shape: Shape, dtype: torch.dtype | None = None) -> Value:
+    def input(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: torch.dtype | None = None,
+        may_be_on_host: bool = False,
+    ) -> Value:
         """A tensor that may be None, for zeros."""
-        dtype = dtype or self.dtype
+        device, dtype = self.target.device, dtype or self.target.dtype
         value = self.graph.input(name, dtype_name(dtype), shape)
-        self.arguments.append(Argument(name, dtype, shape, value, False))
+        self.arguments.append(Argument(name, dtype, shape, value, device, False, may_be_on_host))
         return value
 
     def variable(self, name: str, shape: Shape) -> Value:
         """A tensor that can be frozen."""
         value = self.graph.variable(name, shape)
         if not self.is_frozen:
-            self.arguments.append(Argument(name, self.dtype, shape, value, True))
+            device, dtype, _ = self.target
+            self.arguments.append(Argument(name, dtype, shape, value, device, is_variable=True))
         return value
 
     def add_gradients(self, outputs: Sequence[Value], sources: Sequence[int]) -> list[Value]:
@@ -101,28 +86,32 @@ def resolve(shape: Shape, dimensions: Sequence[int]) -> Shape:
 class Routine:
     """`build` declares the arguments on a draft, and returns the outputs.
 
-    With `frozen`, those tensors stand for the variables, which are then no arguments.
+    With `frozen`, those CPU tensors stand for the variables, which are then no arguments.
     """
 
     def __init__(
         self,
         name: str,
-        dtype: torch.dtype,
+        target: Target,
         build: Callable[[Draft], list[Value]],
         frozen: Sequence[Tensor] | None = None,
     ) -> None:
-        self.name, self.dtype, self._build, self._frozen = name, dtype, build, frozen
+        self.name, self.target, self._build, self._frozen = name, target, build, frozen
+        self.device, self.dtype, _ = target
+        self._is_cuda = self.device.type == "cuda"
         draft, outputs = self._draft()
         self.output_shapes = [shape_of(output) for output in outputs]
         self.arguments = draft.arguments
         self.sources = [i for i, each in enumerate(self.arguments) if each.dtype.is_floating_point]
         self._inputs = [i for i, each in enumerate(self.arguments) if not each.is_variable]
         self._variables = [i for i, each in enumerate(self.arguments) if each.is_variable]
-        self._programs: dict[tuple[int, bool], Handle] = {}
+        self._programs: dict[tuple[Handle, bool], Handle] = {}
         self._recent: tuple[Sequence[int] | None, list[Shape], list[Shape]] = (None, [], [])
+        if self._is_cuda:
+            weakref.finalize(self, retire, self._programs).atexit = False
 
     def _draft(self) -> tuple[Draft, list[Value]]:
-        draft = Draft(Graph(dtype_name(self.dtype)), self.dtype, bool(self._frozen))
+        draft = Draft(Graph(dtype_name(self.dtype)), self.target, bool(self._frozen))
         return draft, self._build(draft)
 
     @cached_property
@@ -135,17 +124,20 @@ class Routine:
         def build(draft: Draft) -> list[Value]:
             return draft.add_gradients(self._build(draft), self.sources)
 
-        return Routine(f"derivative of {self.name}", self.dtype, build, self._frozen)
+        return Routine(f"derivative of {self.name}", self.target, build, self._frozen)
 
     def program(self, has_tape: bool) -> Handle:
-        key = (torch.get_num_threads(), has_tape)
+        key = (self.target.library_device(), has_tape)
         if key not in self._programs:
             draft, outputs = self._draft()
             gradients = draft.add_gradients(outputs, self.sources) if has_tape else []
             frozen = [tensor.data_ptr() for tensor in self._frozen or ()]
-            program = draft.graph.compile(_device(key[0]), self.name, outputs, gradients, frozen)
+            program = draft.graph.compile(key[0], self.name, outputs, gradients, frozen)
             self._programs[key] = program
         return self._programs[key]
+
+    def new_tape(self) -> Tape:
+        return CudaTape() if self._is_cuda else Tape()
 
     def _shapes(self, dimensions: Sequence[int]) -> tuple[list[Shape], list[Shape]]:
         recent = self._recent
@@ -188,7 +180,10 @@ class Routine:
             dimensions=start + 8 * (len(table) - len(dimensions)),
             tape=tape and tape.address,
         )
-        check(function, program, ctypes.byref(run))
+        if self._is_cuda:
+            launch(function, program, run, self.device, tape)
+        else:
+            check(function, program, ctypes.byref(run))
 
     def run(
         self, program: Handle, dimensions: Sequence[int], tensors: Tensors, tape: Tape | None
@@ -197,7 +192,7 @@ class Routine:
         copies: list[Tensor] = []
         arguments = self._addresses(tensors, argument_shapes, copies)
         outputs = [
-            torch.empty(size=shape, dtype=self.dtype, device=_CPU) for shape in output_shapes
+            torch.empty(size=shape, dtype=self.dtype, device=self.device) for shape in output_shapes
         ]
         addresses = (arguments, [0] * len(outputs) if tape else [], [y.data_ptr() for y in outputs])
         self._call(c.anyrnn_program_run, program, dimensions, addresses, tape)
@@ -218,7 +213,7 @@ class Routine:
         arguments = self._addresses(tensors, shapes, copies)
         given = [None if each is None else each.to(self.dtype) for each in gradients]
         results = [
-            torch.empty(shape, dtype=self.dtype, device=_CPU) if is_wanted else None
+            torch.empty(shape, dtype=self.dtype, device=self.device) if is_wanted else None
             for shape, is_wanted in zip(shapes, wanted, strict=True)
         ]
         weights, listed = (

@@ -275,6 +275,34 @@ def row_product(a: Symbol, b: Symbol) -> Symbol:
     return total(a.like(a.codes.unsqueeze(-1)) * b.like(b.codes.unsqueeze(-3)), -2)
 
 
+# ---- On a GPU, torch.nn's cells arrive as two products and one of these.
+
+
+def biased(product: Symbol, bias: Symbol | None) -> Symbol:
+    return product if bias is None else product + bias
+
+
+def gates_of(sums: Symbol, count: int) -> list[Symbol]:
+    return [sums.like(codes) for codes in sums.codes.chunk(count, -1)]
+
+
+def lstm_cell(
+    x: Symbol, h: Symbol, c: Symbol, x_bias: Symbol | None = None, h_bias: Symbol | None = None
+) -> tuple[Symbol, Symbol, None]:
+    i, f, g, o = gates_of(biased(x, x_bias) + biased(h, h_bias), 4)
+    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    return sigmoid(o) * tanh(c), c, None
+
+
+def gru_cell(
+    x: Symbol, h: Symbol, old: Symbol, x_bias: Symbol | None = None, h_bias: Symbol | None = None
+) -> tuple[Symbol, None]:
+    x_r, x_z, x_n = gates_of(biased(x, x_bias), 3)
+    h_r, h_z, h_n = gates_of(biased(h, h_bias), 3)
+    new = tanh(x_n + sigmoid(x_r + h_r) * h_n)
+    return new + sigmoid(x_z + h_z) * (old - new), None
+
+
 RULES: dict[str, Callable[..., Any]] = {
     **{
         name: partial(apply, name)
@@ -372,6 +400,10 @@ RULES: dict[str, Callable[..., Any]] = {
     "native_layer_norm": layer_norm,
     "native_group_norm": group_norm,
     "native_batch_norm": batch_norm,
+    "cudnn_batch_norm": lambda *arguments: (*batch_norm(*arguments), None),
+    "_fused_rms_norm": rms_norm,
+    "_thnn_fused_lstm_cell": lstm_cell,
+    "_thnn_fused_gru_cell": gru_cell,
     "constant_pad_nd": pad,
     "mv": lambda matrix, vector: total(matrix * vector, -1),
     "fill": lambda x, value: x.full(0) + value,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._graph import Shape, Value
 from .._library import BATCH_MAJOR, PACKED
+from ._cuda import sent_to
 from ._routine import Draft
 
 Lengths: TypeAlias = Tensor | Sequence[int] | None
@@ -33,7 +34,7 @@ def open_scan(draft: Draft, layout: int) -> Scan:
         batch=batch,
         layout=layout,
         tokens=tokens,
-        lengths=draft.input("lengths", (batch,), torch.int64),
+        lengths=draft.input("lengths", (batch,), torch.int64, may_be_on_host=True),
         mask=draft.input("mask", padded, torch.bool),
         reset=draft.input("reset", padded, torch.bool),
     )
@@ -41,19 +42,29 @@ def open_scan(draft: Draft, layout: int) -> Scan:
     return Scan(handle, batch, (tokens,) if tokens else padded, seed)
 
 
-def scan_arguments(lengths: Lengths, mask: Any, reset: Any, is_random: bool) -> list[Tensor | None]:
-    """The tensors for what `open_scan` declared. The seed comes from PyTorch's generator."""
+def as_tensor(given: Any) -> Tensor:
+    """A list stays on the CPU, whatever the default device."""
+    return given if isinstance(given, Tensor) else torch.as_tensor(given, device="cpu")
+
+
+def scan_arguments(
+    device: torch.device, lengths: Lengths, mask: Any, reset: Any, is_random: bool
+) -> list[Tensor | None]:
+    """The tensors for what `open_scan` declared.
+
+    The seed is drawn on the device, so that each replay of a CUDA graph has a new one.
+    """
     counts = None
     if lengths is not None:
-        counts = torch.as_tensor(lengths)
+        counts = as_tensor(lengths)
         if counts.is_floating_point() and counts.numel() > 0:
             raise TypeError(f"lengths is {counts.dtype}, expected integers")
         counts = counts.long()
     return [
         counts,
-        None if mask is None else torch.as_tensor(mask).bool(),
-        None if reset is None else torch.as_tensor(reset).bool(),
-        torch.randint(2**62, (), device="cpu") if is_random else None,
+        None if mask is None else sent_to(device, "mask", as_tensor(mask).bool()),
+        None if reset is None else sent_to(device, "reset", as_tensor(reset).bool()),
+        torch.randint(2**62, (), device=device) if is_random else None,
     ]
 
 
@@ -65,6 +76,7 @@ def is_exporting() -> bool:
 
 def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
     """What autocast would turn this tensor into, if it is on."""
-    if torch.is_autocast_enabled("cpu") and tensor.dtype != torch.float64:
-        return torch.get_autocast_dtype("cpu")
+    kind = "cuda" if tensor.is_cuda else "cpu"
+    if torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64:
+        return torch.get_autocast_dtype(kind)
     return None

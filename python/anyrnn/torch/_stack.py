@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from .._graph import Value
-from .._library import LayerValues, c, check, pointers
+from .._library import LayerValues, c, check, open_device, pointers
 from .._options import create_layer, list_parameters
 from ._autograd import published
+from ._devices import Target, check_device
 from ._routine import Draft, Routine, dtype_name
 from ._scan import open_scan
 
@@ -20,6 +21,7 @@ class Stack(NamedTuple):
     """All that a built-in layer's graph depends on."""
 
     mode: str  # as in torch.nn: LSTM, GRU, RNN_TANH or RNN_RELU
+    device: torch.device
     dtype: torch.dtype
     input_size: int
     hidden_size: int
@@ -37,7 +39,7 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
     """Takes a scan's arguments, x, h, c (LSTM) and the parameters. Gives y, h, c and the cells."""
     graph = draft.graph
     layer = create_layer(
-        None,
+        open_device(name=b"cpu", threads=1),  # unused: the program's device applies
         stack.mode.lower(),
         dtype_name(stack.dtype),
         stack.input_size,
@@ -91,11 +93,13 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
 
 
 def _new_routine(stack: Stack, frozen: Sequence[Tensor] | None) -> Routine:
+    check_device("the layer", stack.device)
     name = (
         f"{stack.mode.lower()} input={stack.input_size} hidden={stack.hidden_size} "
         f"layers={stack.num_layers} directions={1 + stack.bidirectional}"
     )
-    return Routine(name, stack.dtype, partial(_build, stack), frozen)
+    target = Target(stack.device, stack.dtype, "rnn")
+    return Routine(name, target, partial(_build, stack), frozen)
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +128,9 @@ class Frozen:
 
     def routine_of(self, stack: Stack) -> Routine:
         if stack not in self._routines:
-            routine_of(stack).check_variables(self.parameters)
-            self._routines[stack] = _new_routine(stack, self.parameters)
+            parameters = self.parameters
+            if parameters[0].dtype != stack.dtype:  # under autocast
+                parameters = [each.to(stack.dtype) for each in parameters]
+            routine_of(stack).check_variables(parameters)
+            self._routines[stack] = _new_routine(stack, [each.cpu() for each in parameters])
         return self._routines[stack]

@@ -66,7 +66,7 @@ class Tracer(TorchDispatchMode):
     def _shadow(self, tensor: Tensor) -> Tensor:
         if not self.is_traced(tensor):
             elements = tensor.untyped_storage().nbytes() // tensor.element_size()
-            self._shadows[storage_of(tensor)] = (tensor, torch.full([elements], -1))
+            self._shadows[storage_of(tensor)] = (tensor, torch.full([elements], -1, device="cpu"))
         shadow = self._shadows[storage_of(tensor)][1]
         return shadow.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
@@ -126,7 +126,7 @@ class Tracer(TorchDispatchMode):
             if self.is_traced(index) or not self.outside.is_fixed(self.outside.slot_of(index)):
                 raise Untraceable("has indices that may change")
         data = pytree.tree_map_only(Tensor, lambda each: self.symbol(each).codes, arguments[0])
-        codes = operation(data, *arguments[1:], **options)
+        codes = operation(data, *pytree.tree_map_only(Tensor, Tensor.cpu, arguments[1:]), **options)
         if not self.columns.rows_of(codes).any():  # a parameter, repeated along the batch
             codes = codes + self.columns.rows_along_batch(codes.shape)
         return Symbol(self.columns, codes)
@@ -160,6 +160,9 @@ class Tracer(TorchDispatchMode):
             product = scaled(self._product(*arguments[1:]), options.get("alpha", 1))
             beta = options.get("beta", 1)
             return product + scaled(self.symbol(arguments[0]), beta) if beta else product
+        if name == "_fused_rms_norm" and arguments[3] is None:  # eps, which depends on the type
+            sums = torch.promote_types(arguments[0].dtype, torch.float32)
+            arguments = [*arguments[:3], torch.finfo(sums).eps]
         rule = RULES.get(name) or RULES.get(plain)
         if rule is None or "out" in options:
             return NotImplemented
@@ -226,7 +229,8 @@ class Tracer(TorchDispatchMode):
         self.assign(copy, detach(self.symbol(view)).codes if is_known else self._shadow(view))
 
     def _blank_like(self, tensor: Tensor) -> Any:
-        return self.outside.record(torch.ops.aten.zeros.default, [[]], {"dtype": tensor.dtype})
+        options = {"dtype": tensor.dtype, "device": tensor.device}
+        return self.outside.record(torch.ops.aten.zeros.default, [[]], options)
 
     def _view(self, operation: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         """A view shares its codes, unless it stops gradients: then it becomes a copy."""
