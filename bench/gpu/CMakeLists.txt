@@ -15,16 +15,13 @@ endif()
 get_filename_component(root ${PROJECT_SOURCE_DIR} DIRECTORY)
 add_subdirectory(${root} ${PROJECT_BINARY_DIR}/anyrnn EXCLUDE_FROM_ALL)
 
-file(STRINGS ../shapes.tsv rows REGEX "^[^\t]+\t[^\t]*gpu")
-list(TRANSFORM rows REPLACE "^([^\t]+).*" "\"\\1\"")
-list(JOIN rows "," rows)
-
 add_library(gpu_parts STATIC answer.c contest.c cudnn_peer.c failure.c options.c ours.c precision.c
             print.c problem.c runtime.c ${root}/cli/arguments.c ${root}/cli/shape.c)
-target_compile_definitions(gpu_parts PUBLIC _DEFAULT_SOURCE PRIVATE "GPU_ROWS=${rows}")
+target_compile_definitions(gpu_parts PUBLIC _DEFAULT_SOURCE)
 target_include_directories(gpu_parts PUBLIC . PRIVATE ${PROJECT_BINARY_DIR}/anyrnn/cli)
 target_include_directories(gpu_parts SYSTEM PRIVATE ${CUDNN_HEADERS})
-target_link_libraries(gpu_parts PUBLIC timing anyrnn_layernorm_lstm CUDA::cudart ${CUDNN_LIBRARY} m)
+target_link_libraries(gpu_parts PUBLIC timing anyrnn_layernorm_lstm CUDA::cudart ${CUDNN_LIBRARY} m
+                      PRIVATE anyrnn_cases)
 
 add_executable(gpu main.c)
 target_link_libraries(gpu PRIVATE gpu_parts)

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const gpu_rows[] = {GPU_ROWS};
-
 static const char help[] =
     "Usage: gpu [ROW]... [OPTION]...\n"
     "Time anyrnn and cuDNN as CUDA graph replays, and compare their results. Without rows or\n"
@@ -65,7 +63,7 @@ static char *value_after(char **words)
 /* Whether words[0] is one of our options that take a value. */
 static bool read_setting(settings *chosen, char **words)
 {
-    if (strcmp(words[0], "--precisions") == 0)
+    if (strcmp(words[0], "--precisions") == 0 || strcmp(words[0], "--type") == 0)
         read_precisions(chosen, value_after(words));
     else if (strcmp(words[0], "--schedules") == 0)
         add_schedule_list(chosen, value_after(words));
@@ -80,17 +78,26 @@ static bool read_setting(settings *chosen, char **words)
     return true;
 }
 
+static void add_gpu_rows(settings *chosen)
+{
+    shape row;
+    size_t rows = 0;
+    while (shape_in_suite(rows, &row))
+        rows++;
+    free(chosen->shapes);
+    chosen->shapes = allocate(rows, sizeof row);
+    for (size_t i = 0; shape_in_suite(i, &row); i++) {
+        if (row.on_gpu)
+            chosen->shapes[chosen->shape_count++] = row;
+    }
+}
+
 static void choose_shapes(settings *chosen, arguments given)
 {
     chosen->shapes = given.shapes;
     chosen->shape_count = given.shape_count;
-    if (given.shape_count == 0) {
-        free(given.shapes);
-        chosen->shape_count = sizeof gpu_rows / sizeof *gpu_rows;
-        chosen->shapes = allocate(chosen->shape_count, sizeof(shape));
-        for (size_t i = 0; i < chosen->shape_count; i++)
-            chosen->shapes[i] = shape_named(gpu_rows[i], NULL);
-    }
+    if (given.shape_count == 0)
+        add_gpu_rows(chosen);
     for (const shape *of = chosen->shapes; of < chosen->shapes + chosen->shape_count; of++) {
         if (of->carried)
             die(EXIT_USAGE, "%s carries its state, which only the CPU benchmark times", of->name);
@@ -135,6 +142,8 @@ settings parse_options(int count, char **words)
     if (chosen.schedule_list_count == 0)
         add_schedule_list(&chosen, "default");
     arguments given = parse_arguments(others, words, TAKES_SHAPES);
+    if (given.type != ANYRNN_FLOAT32)
+        die(EXIT_USAGE, "--type takes its value as the next word");
     choose_shapes(&chosen, given);
     answer_questions(&chosen, given.help, list, version);
     return chosen;
