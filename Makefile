@@ -4,6 +4,7 @@
 #   make demo [TEXT=file]     train a character model on a text file, and sample from it
 #   make test                 the C tests, again under ASan and UBSan, the Python tests, lint
 #   make test-slow            the slow tests, a clang build, and NEON under emulation
+#   make test-gpu             the C tests on a real GPU; the two above run CUDA on an emulator
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
 #                             (ROUNDS=2 is quicker and noisier), or on an NVIDIA GPU beside cuDNN
@@ -17,13 +18,15 @@ JOBS = $(shell getconf _NPROCESSORS_ONLN)
 LINTERS = $(BUILD)/linters
 PEERS = $(BUILD)/peers
 ONEDNN = $(BUILD)/onednn
+CUDA_WHEELS = $(BUILD)/cuda-wheels
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow lint bench clean
+.PHONY: all demo test test-slow test-gpu lint bench clean
 
 TOOLCHAIN = gcc libc6-dev cmake
 C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
+CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc'))
 TIDIED = $(filter-out bench/% %/neon.c,$(filter %.c,$(C_FILES)))
 OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
 
@@ -39,6 +42,9 @@ install_package = $(PEERS)/bin/python -m pip install --quiet --no-deps --force-r
 	--config-settings=build-dir=$(abspath $(BUILD))/wheel .
 
 STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
+# The builds share their compiled kernels.
+TESTED = $(STRICT) -DANYRNN_KERNEL_CACHE="$(abspath $(BUILD))/kernels"
+WITH_NVRTC = -DANYRNN_CUDA_TOOLKIT="$$(scripts/toolkit $(CUDA_WHEELS))"
 SANITIZERS = address,undefined
 AARCH64 = -DANYRNN_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
@@ -55,25 +61,34 @@ demo:
 	@$(BUILD)/char_lm $(if $(value TEXT),"$$TEXT_FILE",$(OWN_TEXT))
 
 test:
-	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy python3-venv
-	@$(call build,$(BUILD),$(STRICT))
+	@scripts/need $(TOOLCHAIN) g++ libcmocka-dev clang-format clang-tidy python3-venv
+	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
+	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-exclude slow)
-	@$(call build,$(BUILD)/sanitized,$(STRICT) -DANYRNN_SANITIZE=$(SANITIZERS))
-	$(call run_tests,$(BUILD)/sanitized,--label-exclude slow)
+	@$(call build,$(BUILD)/sanitized,$(TESTED) -DANYRNN_SANITIZE=$(SANITIZERS))
+	$(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
 	@scripts/venv $(PEERS) tests/python/requirements.txt
 	@$(install_package)
 	$(PEERS)/bin/python -m pytest --quiet
 	@$(MAKE) lint
 
 test-slow:
-	@scripts/need $(TOOLCHAIN) libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-	@$(call build,$(BUILD),$(STRICT))
+	@scripts/need $(TOOLCHAIN) g++ libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu \
+		libc6-dev-arm64-cross qemu-user
+	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
+	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-regex slow)
-	@$(call build,$(BUILD)/clang,$(STRICT) -DCMAKE_C_COMPILER=clang)
-	$(call run_tests,$(BUILD)/clang,--label-exclude slow)
+	@$(call build,$(BUILD)/clang,$(TESTED) -DCMAKE_C_COMPILER=clang)
+	$(call run_tests,$(BUILD)/clang,--label-exclude 'slow|once')
 	@$(call build,$(BUILD)/aarch64,$(AARCH64))
 	@$(call tidy,$(BUILD)/aarch64,src/device/cpu/kernels/neon.c)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/anyrnn check --isa neon
+
+# The folder holds all that the tests need, so it can also be carried to a machine without cmocka.
+test-gpu:
+	@scripts/need $(TOOLCHAIN) libcmocka-dev
+	@$(call build,$(BUILD),$(TESTED)) --target gpu_tests
+	$(BUILD)/gpu-tests/run
 
 # clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
 # oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
@@ -81,7 +96,7 @@ test-slow:
 lint:
 	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
-	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format && clang-format --dry-run --Werror $(C_FILES) $(CXX_FILES)
 	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))
 	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(TIDIED))
 	@$(call tidy,$(BUILD)/bench,bench/machine.c $(if $(wildcard $(ONEDNN)/include),bench/onednn.c))

@@ -8,10 +8,10 @@
 
 typedef void device_check(anyrnn_type type, anyrnn_device *device);
 
-static void on_each_isa_and_precision(device_check *check)
+static void on_each_device_and_precision(device_check *check)
 {
     device_list list = {0};
-    open_each_isa(&list, 1);
+    open_tested_devices(&list, 1);
     for (size_t i = 0; i < list.count; i++) {
         check(ANYRNN_FLOAT32, list.devices[i]);
         check(ANYRNN_FLOAT64, list.devices[i]);
@@ -80,7 +80,7 @@ static void check_range(anyrnn_type type, anyrnn_device *device)
 
 TEST(each_element_is_accurate_across_the_range)
 {
-    on_each_isa_and_precision(check_range);
+    on_each_device_and_precision(check_range);
 }
 
 static void check_special_values(anyrnn_type type, anyrnn_device *device)
@@ -98,7 +98,7 @@ static void check_special_values(anyrnn_type type, anyrnn_device *device)
 
 TEST(zeros_ties_infinities_and_nan_follow_libm)
 {
-    on_each_isa_and_precision(check_special_values);
+    on_each_device_and_precision(check_special_values);
 }
 
 static void assert_exactly(const double *actual, const double *expected, size_t count)
@@ -137,7 +137,7 @@ static void check_saturation(anyrnn_type type, anyrnn_device *device)
 
 TEST(sigmoid_and_tanh_saturate_exactly_and_pass_nan)
 {
-    on_each_isa_and_precision(check_saturation);
+    on_each_device_and_precision(check_saturation);
 }
 
 static void check_ties(anyrnn_type type, anyrnn_device *device)
@@ -162,7 +162,7 @@ static void check_ties(anyrnn_type type, anyrnn_device *device)
 
 TEST(ties_share_out_the_gradient_as_documented)
 {
-    on_each_isa_and_precision(check_ties);
+    on_each_device_and_precision(check_ties);
 }
 
 static void check_barriers(anyrnn_type type, anyrnn_device *device)
@@ -190,7 +190,7 @@ static void check_barriers(anyrnn_type type, anyrnn_device *device)
 
 TEST(detach_stops_gradients_and_only_select_stops_nan)
 {
-    on_each_isa_and_precision(check_barriers);
+    on_each_device_and_precision(check_barriers);
 }
 
 int main(void)

@@ -59,8 +59,11 @@ static void assert_tail_correct(int64_t input_size, int64_t hidden_size, anyrnn_
     problem_destroy(problem);
 }
 
+static const char too_slow[] = "the emulator would take hours over 2^31 elements";
+
 TEST(a_huge_input_and_its_gradient)
 {
+    needs_hardware(too_slow);
     anyrnn_tape *tape = create_tape();
     assert_tail_correct(4096, 8, tape);
     anyrnn_tape_destroy(tape);
@@ -68,6 +71,7 @@ TEST(a_huge_input_and_its_gradient)
 
 TEST(a_huge_output)
 {
+    needs_hardware(too_slow);
     assert_tail_correct(2, 64, NULL);
 }
 

@@ -21,7 +21,7 @@ TEST(infinity_in_skipped_steps_reaches_nothing)
     layer_problem *problem = problem_create(spec);
     replace_nan(problem->values[INPUT], problem->counts[INPUT], INFINITY);
     replace_nan(problem->gradients[OUTPUT], problem->counts[OUTPUT], -INFINITY);
-    assert_each_isa_solves(problem);
+    assert_devices_solve(problem);
     problem_destroy(problem);
 }
 
@@ -33,7 +33,7 @@ TEST(a_fully_masked_batch_only_passes_its_states_on)
     memset(problem->sequences.mask, 0, spec.steps * spec.batch);
     sequences_poison(&problem->sequences, problem->values[INPUT], problem->widths[INPUT]);
     problem_solve(problem);
-    assert_each_isa_solves(problem);
+    assert_devices_solve(problem);
     problem_destroy(problem);
 }
 
@@ -49,7 +49,7 @@ TEST(a_reset_clears_a_state_of_nan)
             for (size_t i = 0; i < problem->counts[role]; i++)
                 problem->values[role][i] = NAN;
         problem_solve(problem);
-        assert_each_isa_solves(problem);
+        assert_devices_solve(problem);
         problem_destroy(problem);
     }
 }
@@ -138,7 +138,7 @@ TEST(tiny_inputs_keep_their_relative_accuracy)
         for (size_t i = 0; i < problem->counts[INPUT]; i++)
             problem->values[INPUT][i] *= 0x1p-30;
         problem_solve(problem);
-        assert_each_isa_solves(problem);
+        assert_devices_solve(problem);
         problem_destroy(problem);
     }
 }
@@ -156,7 +156,7 @@ TEST(softplus_and_elu_survive_large_arguments)
         for (size_t i = 0; i < problem->counts[INPUT]; i++)
             problem->values[INPUT][i] *= 0x1p14;
         problem_solve(problem);
-        assert_each_isa_solves(problem);
+        assert_devices_solve(problem);
         problem_destroy(problem);
     }
 }

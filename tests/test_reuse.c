@@ -3,19 +3,10 @@
 
 #include <math.h>
 
-static void assert_same_bits(const layer_trial *a, const layer_trial *b)
-{
-    for (array_role role = 0; role < ARRAY_ROLES; role++) {
-        test_buffer first = (role < OUTPUT ? a->gradient_buffers : a->value_buffers)[role];
-        test_buffer second = (role < OUTPUT ? b->gradient_buffers : b->value_buffers)[role];
-        assert_memory_equal(first.data, second.data, buffer_bytes(first));
-    }
-}
-
 static layer_trial train_on_new_device(const layer_problem *problem, int32_t threads,
                                        anyrnn_tape *tape)
 {
-    anyrnn_device *device = open_cpu(NULL, threads);
+    anyrnn_device *device = open_tested_device(threads);
     anyrnn_layer *layer = create_layer(problem, device);
     layer_trial trial = trial_prepare(problem, tape);
     assert_trial_runs(&trial, layer);
@@ -29,7 +20,7 @@ static void assert_repeatable(layer_case spec)
     enum { REPEATS = 6 };
     layer_problem *problem = problem_create(spec);
     anyrnn_tape *tape = create_tape();
-    for (int32_t threads = 1; threads <= 4; threads++) {
+    for (int32_t threads = 1; threads <= (testing_a_gpu() ? 1 : 4); threads++) {
         layer_trial first = train_on_new_device(problem, threads, tape);
         for (int repeat = 0; repeat < REPEATS; repeat++) {
             layer_trial again = train_on_new_device(problem, threads, tape);
@@ -156,7 +147,7 @@ TEST(a_tape_survives_backward_calls_other_calls_and_lost_outputs)
 TEST(objects_can_be_destroyed_in_any_order)
 {
     layer_problem *problem = problem_create(wide_case());
-    anyrnn_device *device = open_cpu(NULL, 2);
+    anyrnn_device *device = open_tested_device(2);
     anyrnn_layer *layer = create_layer(problem, device);
     anyrnn_device_close(device);
     layer_trial trial = trial_prepare(problem, create_tape());

@@ -8,7 +8,7 @@
 static void assert_case_solved(layer_case spec)
 {
     layer_problem *problem = problem_create(spec);
-    assert_each_isa_solves(problem);
+    assert_devices_solve(problem);
     problem_destroy(problem);
 }
 

@@ -59,7 +59,7 @@ static void call_own_layer(caller *self)
 static void assert_layer_can_be_shared(layer_case spec)
 {
     layer_problem *problem = problem_create(spec);
-    anyrnn_device *device = open_cpu(NULL, 2);
+    anyrnn_device *device = open_tested_device(2);
     anyrnn_layer *layer = create_layer(problem, device);
     assert_callers_agree((caller){.call = call_shared_layer, .problem = problem, .layer = layer});
     anyrnn_layer_destroy(layer);

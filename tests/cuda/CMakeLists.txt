@@ -1,25 +1,71 @@
 # The CUDA device's tests. They use the driver that the loader finds: under ctest, the emulator's.
+# Those labelled `once` mostly test kernels, so the builds with other compilers leave them out.
+set(ANYRNN_CUDA_TOOLKIT /usr/local/cuda CACHE PATH "For the tests: CUDA 13's headers and NVRTC")
+set(ANYRNN_KERNEL_CACHE ${PROJECT_BINARY_DIR}/kernels CACHE PATH "For the tests' compiled kernels")
+set(vendor ${PROJECT_SOURCE_DIR}/src/device/cuda)
 set(emulator ${PROJECT_BINARY_DIR}/emulator)
 
-add_library(anyrnn_cuda_support STATIC gpu.c)
-target_include_directories(anyrnn_cuda_support PUBLIC ${PROJECT_SOURCE_DIR}/src/device/cuda)
+add_library(anyrnn_cuda_support STATIC gpu.c mirror.c)
+target_include_directories(anyrnn_cuda_support PUBLIC ${vendor})
 target_link_libraries(anyrnn_cuda_support PUBLIC anyrnn_test_support ${CMAKE_DL_LIBS})
 
-function(add_emulated_test name)
-  cmake_parse_arguments(the "" "" "COMMAND;ENVIRONMENT;LABELS" ${ARGN})
-  add_test(NAME ${name} COMMAND ${the_COMMAND})
-  set_property(TEST ${name} PROPERTY LABELS cuda ${the_LABELS})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT
-    LD_LIBRARY_PATH=${emulator}:${emulator}/compiler ${the_ENVIRONMENT})
-endfunction()
-
-foreach(topic emulator)
+foreach(topic compiling emulator launches schedules setup)
   add_executable(test_cuda_${topic} test_${topic}.c)
   target_link_libraries(test_cuda_${topic} PRIVATE anyrnn_cuda_support)
-  add_emulated_test(cuda_${topic} COMMAND test_cuda_${topic})
 endforeach()
-
+target_link_options(test_cuda_setup PRIVATE LINKER:--wrap=dlopen,--wrap=dlsym)
 set(probes ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu)
-set(primitives ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels/primitives.cuh)
+set(primitives ${vendor}/kernels/primitives.cuh)
 set_source_files_properties(test_emulator.c PROPERTIES OBJECT_DEPENDS "${probes};${primitives}"
   COMPILE_DEFINITIONS "PROBES=\"${probes}\";PRIMITIVES=\"${primitives}\"")
+
+# ---- On the emulator
+
+set(compiler ${emulator}/compiler)
+function(add_emulated_test name)
+  cmake_parse_arguments(the "" "" "COMMAND;ENVIRONMENT;LABELS" ${ARGN})
+  add_test(NAME cuda_${name} COMMAND ${the_COMMAND})
+  set_property(TEST cuda_${name} PROPERTY LABELS cuda ${the_LABELS})
+  set_property(TEST cuda_${name} PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${emulator}:${compiler}
+    ANYRNN_DEVICE=cuda ANYRNN_CACHE=${ANYRNN_KERNEL_CACHE} ${the_ENVIRONMENT})
+endfunction()
+
+# add_check(NAME PART OPTIONS ... ENVIRONMENT ... LABELS ...): some case must pass, and none fail.
+function(add_check name part)
+  cmake_parse_arguments(the "" "" "OPTIONS;ENVIRONMENT;LABELS" ${ARGN})
+  add_emulated_test(check_${name} COMMAND anyrnn_cli check --part ${part} ${the_OPTIONS}
+    ENVIRONMENT ${the_ENVIRONMENT} LABELS ${the_LABELS})
+  set_property(TEST cuda_check_${name} PROPERTY FAIL_REGULAR_EXPRESSION "\n0 passed")
+endfunction()
+
+foreach(topic emulator launches schedules setup)
+  add_emulated_test(${topic} COMMAND test_cuda_${topic})
+endforeach()
+
+# ---- With NVIDIA's compiler and headers
+
+if(EXISTS ${ANYRNN_CUDA_TOOLKIT}/include/cublas_api.h)
+  add_test(NAME cuda_vendor COMMAND g++ -std=c++17 -fsyntax-only -I${PROJECT_SOURCE_DIR}/tests
+    -I${vendor} -isystem ${ANYRNN_CUDA_TOOLKIT}/include ${CMAKE_CURRENT_SOURCE_DIR}/vendor.cc)
+  set_property(TEST cuda_vendor PROPERTY LABELS cuda once)
+  set(compiler ${ANYRNN_CUDA_TOOLKIT}/lib64:${ANYRNN_CUDA_TOOLKIT}/lib)
+  add_emulated_test(compiling COMMAND test_cuda_compiling ENVIRONMENT TEST_PART=0/5 LABELS once)
+  foreach(part RANGE 1 4)
+    add_emulated_test(compiling_${part} COMMAND test_cuda_compiling
+      ENVIRONMENT TEST_PART=${part}/5 LABELS slow)
+  endforeach()
+else()
+  message(WARNING "No CUDA 13 in ANYRNN_CUDA_TOOLKIT, so NVRTC and vendor.h are not tested")
+endif()
+
+# ---- For a real GPU: the target gpu_tests gathers the programs, cmocka and `run` in one folder.
+
+set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
+set(programs apply cells corners functions huge numerics operations programs reuse sizes threads
+  cuda_emulator cuda_launches cuda_schedules cuda_setup)
+list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")
+add_custom_target(gpu_tests
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
+  COMMAND ${CMAKE_COMMAND} -E copy ${CMOCKA_LIBRARY} ${folder}/libcmocka.so.0
+  COMMAND ${CMAKE_COMMAND} -E copy ${programs} $<TARGET_FILE:anyrnn_cli>
+          ${CMAKE_CURRENT_SOURCE_DIR}/run ${folder})

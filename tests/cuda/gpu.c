@@ -35,6 +35,7 @@ void gpu_open(void)
     void *library = open_library("libcuda.so.1");
 #define FIND(name, parameters) find_function(library, #name, &gpu.name);
     DRIVER_FUNCTIONS(FIND)
+    CAPTURE_FUNCTIONS(FIND)
     if (dlsym(library, "emulator_count")) {
         emulator_counts *(*count)(void);
         find_function(library, "emulator_count", &count);
@@ -73,13 +74,6 @@ void needs_emulator(const char *reason)
         skip_because("the emulator", reason);
 }
 
-void needs_real_gpu(const char *reason)
-{
-    gpu_open();
-    if (gpu.counts)
-        skip_because("a real GPU", reason);
-}
-
 char *gpu_allocate(size_t bytes)
 {
     char *memory = NULL;
@@ -110,4 +104,46 @@ void gpu_download(void *to, const char *from, size_t bytes)
     ASSERT_CUDA(gpu.cuMemcpyDtoHAsync_v2(to, from, bytes, gpu.stream));
     ASSERT_CUDA(gpu.cuStreamSynchronize(gpu.stream));
     gpu_leave();
+}
+
+void gpu_begin_capture(void)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuStreamBeginCapture_v2(gpu.stream, 0));
+    gpu_leave();
+}
+
+cuda_handle gpu_end_capture(void)
+{
+    cuda_handle graph = NULL, runnable = NULL;
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuStreamEndCapture(gpu.stream, &graph));
+    ASSERT_CUDA(gpu.cuGraphInstantiateWithFlags(&runnable, graph, 0));
+    ASSERT_CUDA(gpu.cuGraphDestroy(graph));
+    gpu_leave();
+    return runnable;
+}
+
+void gpu_replay(cuda_handle graph)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuGraphLaunch(graph, gpu.stream));
+    gpu_leave();
+}
+
+void gpu_destroy_graph(cuda_handle graph)
+{
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuGraphExecDestroy(graph));
+    gpu_leave();
+}
+
+anyrnn_device *open_gpu(anyrnn_device_options options)
+{
+    gpu_open();
+    options.size = sizeof options;
+    options.name = "cuda";
+    anyrnn_device *device = NULL;
+    ASSERT_OK(anyrnn_device_open(&options, &device, &test_error));
+    return device;
 }

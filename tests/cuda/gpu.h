@@ -10,6 +10,7 @@
 
 typedef struct gpu_driver {
     DRIVER_FUNCTIONS(FUNCTION_POINTER)
+    CAPTURE_FUNCTIONS(FUNCTION_POINTER)
     cuda_handle context;
     cuda_handle stream;
     emulator_counts *counts; /* NULL on a real GPU */
@@ -26,15 +27,23 @@ void gpu_enter(void);
 void gpu_leave(void);
 int gpu_attribute(int attribute);
 
-/* Each skips the test, saying why, on the other kind of GPU. */
+/* Skips the test, saying why, on a real GPU. */
 void needs_emulator(const char *reason);
-void needs_real_gpu(const char *reason);
 
 char *gpu_allocate(size_t bytes);
 void gpu_free(char *memory);
 /* These two go through gpu.stream. Only a download waits for it. */
 void gpu_upload(char *to, const void *from, size_t bytes);
 void gpu_download(void *to, const char *from, size_t bytes);
+
+/* Between these two, gpu.stream records its work. The result is for gpu_replay. */
+void gpu_begin_capture(void);
+cuda_handle gpu_end_capture(void);
+void gpu_replay(cuda_handle graph);
+void gpu_destroy_graph(cuda_handle graph);
+
+/* Device 0 with these options, whose size and name are set here. */
+anyrnn_device *open_gpu(anyrnn_device_options options);
 
 void *open_library(const char *name);
 /* Sets the function pointer at `into`. */

@@ -312,6 +312,31 @@ TEST(streams_keep_only_the_order_of_their_events)
     assert_in_range(count_ordered(true, false), 0, 19);
 }
 
+static void leave_stream_unjoined(__attribute__((unused)) void *context)
+{
+    cuda_handle side = NULL;
+    char *memory = gpu_allocate(4);
+    gpu_enter();
+    ASSERT_CUDA(gpu.cuStreamCreate(&side, CUDA_STREAM_INDEPENDENT));
+    gpu_begin_capture();
+    follow(side, gpu.stream);
+    launch_probe(&(probe){.kernel = "write_global"}, memory, side);
+    gpu_end_capture();
+}
+
+static void allocate_in_capture(__attribute__((unused)) void *context)
+{
+    gpu_begin_capture();
+    gpu_allocate(4);
+}
+
+TEST(what_breaks_a_capture_is_reported)
+{
+    needs_strict_judge();
+    assert_child_aborts(leave_stream_unjoined, NULL, "not joined");
+    assert_child_aborts(allocate_in_capture, NULL, "cuMemAlloc during a capture");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +348,7 @@ int main(void)
         cmocka_unit_test(broken_rules_are_reported),
         cmocka_unit_test(misuse_of_the_driver_is_reported),
         cmocka_unit_test(streams_keep_only_the_order_of_their_events),
+        cmocka_unit_test(what_breaks_a_capture_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,8 +26,8 @@ function(add_stand_in name version folder)
 endfunction()
 
 add_stand_in(cuda 1 emulator
-  bells.c context.c faults.c fibers.c grid.c launch.c memory.c modules.c numbers.c services.c
-  streams.c warps.c)
+  bells.c capture.c context.c faults.c fibers.c grid.c launch.c memory.c modules.c numbers.c
+  services.c streams.c warps.c)
 add_stand_in(cublas 13 emulator blas.c numbers.c)
 target_link_libraries(emulated_cublas PRIVATE emulated_cuda)
 # In a folder of its own, so that the real compiler can go with the other two.

@@ -210,6 +210,11 @@ int cuCtxPopCurrent_v2(cuda_handle *context)
     return 0;
 }
 
+bool capture_is_relaxed(void)
+{
+    return capture_mode == CUDA_CAPTURE_RELAXED;
+}
+
 int cuThreadExchangeStreamCaptureMode(int *mode)
 {
     REQUIRE(*mode >= 0 && *mode <= CUDA_CAPTURE_RELAXED, "%d is not a capture mode", *mode);

@@ -25,6 +25,7 @@ int most_shared_bytes(void);
 int largest_cluster(void);
 /* From 0 to count - 1, by EMULATOR_SEED. */
 uint32_t draw(uint32_t count);
+bool capture_is_relaxed(void);
 
 EXPORTED emulator_counts *emulator_count(void);
 
@@ -66,6 +67,12 @@ void describe_address(const void *address, char *text, size_t capacity);
 EXPORTED void emulator_enqueue(cuda_handle stream, void (*run)(void *), const void *argument,
                                size_t bytes);
 void finish_all_streams(void);
+
+/* ---- capture.c */
+
+/* For what a stream can't record, and for what the thread's capture mode must be relaxed for. */
+void forbid_in_capture(const char *what, cuda_handle stream);
+void forbid_beside_capture(const char *what);
 
 /* ---- modules.c */
 

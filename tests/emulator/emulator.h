@@ -23,6 +23,15 @@
 
 #include <stdint.h>
 
+/* What the tests use of the driver beyond the library's vendor.h, in the same form. */
+#define CAPTURE_FUNCTIONS(X)                                                                       \
+    X(cuStreamBeginCapture_v2, (cuda_handle stream, int mode))                                     \
+    X(cuStreamEndCapture, (cuda_handle stream, cuda_handle * graph))                               \
+    X(cuGraphInstantiateWithFlags, (cuda_handle * runnable, cuda_handle graph, uint64_t flags))    \
+    X(cuGraphLaunch, (cuda_handle runnable, cuda_handle stream))                                   \
+    X(cuGraphExecDestroy, (cuda_handle runnable))                                                  \
+    X(cuGraphDestroy, (cuda_handle graph))
+
 /* What the driver has been asked so far. Tests get it from `emulator_count`, by dlsym. */
 typedef struct emulator_counts {
     int64_t launches, cluster_launches, cooperative_launches;

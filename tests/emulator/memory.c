@@ -184,6 +184,7 @@ static void destroy_allocation(void *argument)
 int cuMemAlloc_v2(char **memory, size_t bytes)
 {
     IN_CONTEXT();
+    forbid_beside_capture("cuMemAlloc");
     allocation *made = create_allocation(bytes);
     if (!made)
         return CUDA_NO_MEMORY;
@@ -234,6 +235,7 @@ int cuMemAllocFromPoolAsync(char **memory, size_t bytes, cuda_handle pool, cuda_
 {
     IN_CONTEXT();
     REQUIRE(pool, "an allocation from a null pool");
+    forbid_in_capture("a pool's allocation, which is not emulated there,", stream);
     *memory = NULL;
     if (bytes == 0)
         return 0;
@@ -287,6 +289,7 @@ int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, cuda_handle s
     if (bytes == 0)
         return 0;
     emulator_require_memory("a copy to the device", to, bytes);
+    forbid_in_capture("a copy from the host, which each replay would read again,", stream);
     REQUIRE(from && !is_device_address(from), "a copy to the device is not from the host");
     copy *made = emulator_allocate(sizeof *made + bytes);
     *made = (copy){.to = to, .bytes = bytes};

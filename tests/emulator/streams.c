@@ -1,37 +1,15 @@
-/* streams.c: streams and events. Work waits until the host asks for it, and then some streams run
- * as far ahead of the others as their events allow. */
-#include "driver.h"
+/* streams.c: work waits until the host asks for it, and then some streams run as far ahead of the
+ * others as their events allow. */
+#include "streams.h"
 
 #include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A point in a stream: after `count` pieces of its work. An event holds one. */
-typedef struct mark {
-    struct queue *stream;
-    int64_t count;
-} mark;
-
-typedef struct work {
-    void (*run)(void *argument); /* NULL for a wait */
-    void *argument;
-    mark awaited;
-    struct work *next;
-} work;
-
-/* Never freed, since marks may outlive a stream. */
-typedef struct queue {
-    work *first, *last;
-    int64_t queued, done;
-    uint32_t priority;
-    bool destroyed;
-    struct queue *next;
-} queue;
-
 static queue default_stream;
 static queue *streams = &default_stream;
 
-static queue *queue_of(cuda_handle stream)
+queue *queue_of(cuda_handle stream)
 {
     if (!stream)
         return &default_stream;
@@ -42,23 +20,33 @@ static queue *queue_of(cuda_handle stream)
     emulator_fault("%p is not a live stream", stream);
 }
 
-static work *append(cuda_handle stream)
+work *append_work(queue *to, void (*run)(void *), const void *argument, size_t bytes)
 {
-    queue *to = queue_of(stream);
     work *made = emulator_allocate(sizeof *made);
+    *made = (work){.run = run, .bytes = bytes};
+    if (argument) {
+        REQUIRE(posix_memalign(&made->argument, _Alignof(launch), bytes) == 0,
+                "the host has no %zu bytes left", bytes);
+        memcpy(made->argument, argument, bytes);
+    }
     *(to->first ? &to->last->next : &to->first) = made;
     to->last = made;
     to->queued++;
     return made;
 }
 
+void drop_first(queue *of)
+{
+    work *first = of->first;
+    of->first = first->next;
+    of->done++;
+    free(first->argument);
+    free(first);
+}
+
 void emulator_enqueue(cuda_handle stream, void (*run)(void *), const void *argument, size_t bytes)
 {
-    work *made = append(stream);
-    made->run = run;
-    REQUIRE(posix_memalign(&made->argument, _Alignof(launch), bytes) == 0,
-            "the host has no %zu bytes left", bytes);
-    memcpy(made->argument, argument, bytes);
+    append_work(destination_of(stream), run, argument, bytes);
 }
 
 static bool is_reached(mark point)
@@ -82,13 +70,9 @@ static queue *pick_stream(bool reshuffle)
 
 static void run_first(queue *of)
 {
-    work *first = of->first;
-    if (first->run)
-        first->run(first->argument);
-    of->first = first->next;
-    of->done++;
-    free(first->argument);
-    free(first);
+    if (of->first->run)
+        of->first->run(of->first->argument);
+    drop_first(of);
 }
 
 static void finish(queue *stream)
@@ -109,6 +93,7 @@ static void finish(queue *stream)
 
 void finish_all_streams(void)
 {
+    forbid_beside_capture("a wait for the device");
     emulator_count()->waits++;
     for (queue *each = streams; each; each = each->next)
         finish(each);
@@ -137,42 +122,9 @@ int cuStreamDestroy_v2(cuda_handle stream)
 int cuStreamSynchronize(cuda_handle stream)
 {
     IN_CONTEXT();
+    forbid_in_capture("a wait", stream);
+    forbid_beside_capture("a wait for a stream");
     emulator_count()->waits++;
     finish(queue_of(stream));
-    return 0;
-}
-
-int cuEventCreate(cuda_handle *event, unsigned flags)
-{
-    IN_CONTEXT();
-    REQUIRE(flags == CUDA_EVENT_UNTIMED, "timed events are not emulated");
-    *event = emulator_allocate(sizeof(mark));
-    emulator_count()->live_objects++;
-    return 0;
-}
-
-int cuEventDestroy_v2(cuda_handle event)
-{
-    IN_CONTEXT();
-    REQUIRE(event, "a null event was destroyed");
-    free(event);
-    emulator_count()->live_objects--;
-    return 0;
-}
-
-int cuEventRecord(cuda_handle event, cuda_handle stream)
-{
-    IN_CONTEXT();
-    REQUIRE(event, "a null event was recorded");
-    queue *in = queue_of(stream);
-    *(mark *)event = (mark){in, in->queued};
-    return 0;
-}
-
-int cuStreamWaitEvent(cuda_handle stream, cuda_handle event, unsigned flags)
-{
-    IN_CONTEXT();
-    REQUIRE(event && flags == 0, "a wait for a null event, or with flags");
-    append(stream)->awaited = *(mark *)event;
     return 0;
 }

@@ -130,12 +130,17 @@ static void check_run(const derivatives *all, const operand *expected, anyrnn_de
 
 void assert_expression(const char *name, expression_builder *build, const void *context, int order)
 {
+    static size_t examples;
+    if (!is_in_this_part(examples++))
+        return;
     device_list list = {0};
-    open_each_isa(&list, 3);
+    open_tested_devices(&list, 3);
     derivatives precise = derive(ANYRNN_FLOAT64, build, context, order);
     derivatives single = derive(ANYRNN_FLOAT32, build, context, order);
     test_verdict differences = {0}, verdict = {0};
-    establish_gradients(&precise, list.devices[0], &differences);
+    anyrnn_device *cpu = open_cpu(NULL, 3); /* finite differences take very many runs */
+    establish_gradients(&precise, cpu, &differences);
+    anyrnn_device_close(cpu);
     for (size_t i = 0; i < list.count; i++)
         for (int deferring = 0; deferring <= (order > 0); deferring++) {
             check_run(&precise, precise.bench.results, list.devices[i], deferring, &verdict);

@@ -64,6 +64,53 @@ anyrnn_device_info describe_device(const anyrnn_device *device)
     return info;
 }
 
+bool testing_a_gpu(void)
+{
+    const char *name = getenv("ANYRNN_DEVICE");
+    return name && *name && strcmp(name, "cpu") != 0;
+}
+
+anyrnn_device *open_tested_device(int32_t threads)
+{
+    if (!testing_a_gpu())
+        return open_cpu(NULL, threads);
+    anyrnn_device *device = NULL;
+    ASSERT_OK(anyrnn_device_open(NULL, &device, &test_error));
+    return device;
+}
+
+void needs_cpu(const char *reason)
+{
+    if (testing_a_gpu()) {
+        print_message("Not on a GPU: %s\n", reason);
+        skip();
+    }
+}
+
+void needs_hardware(const char *reason)
+{
+    anyrnn_device *device = open_tested_device(0);
+    bool emulated = strstr(describe_device(device).description, "Emulated");
+    anyrnn_device_close(device);
+    if (emulated) {
+        print_message("Needs a real GPU: %s\n", reason);
+        skip();
+    }
+}
+
+bool is_in_this_part(size_t example)
+{
+    const char *text = getenv("TEST_PART");
+    if (!text)
+        return true;
+    char *slash = NULL;
+    size_t part = strtoul(text, &slash, 10);
+    size_t parts = *slash == '/' ? strtoul(slash + 1, NULL, 10) : 0;
+    if (parts == 0)
+        fail_test("TEST_PART is '%s', expected I/N", text);
+    return example % parts == part % parts;
+}
+
 void open_each_isa(device_list *list, int32_t threads)
 {
     anyrnn_device *any = open_cpu(NULL, 1);
@@ -78,6 +125,14 @@ void open_each_isa(device_list *list, int32_t threads)
         assert_string_equal(describe_device(device).isa, isa);
         assert_int_equal(describe_device(device).threads, threads);
     }
+}
+
+void open_tested_devices(device_list *list, int32_t threads)
+{
+    if (testing_a_gpu())
+        list->devices[list->count++] = open_tested_device(threads);
+    else
+        open_each_isa(list, threads);
 }
 
 void close_devices(device_list *list)
@@ -108,10 +163,10 @@ void assert_layer_solves(const anyrnn_layer *layer, const layer_problem *problem
     ASSERT_PASSED(&verdict);
 }
 
-void assert_each_isa_solves(const layer_problem *problem)
+void assert_devices_solve(const layer_problem *problem)
 {
     device_list list = {0};
-    open_each_isa(&list, 2);
+    open_tested_devices(&list, 2);
     for (size_t i = 0; i < list.count; i++) {
         test_verdict verdict = {0};
         trial_check_device(problem, list.devices[i], &verdict);
@@ -133,6 +188,15 @@ void assert_trial_correct(layer_trial *trial)
     test_verdict verdict = {0};
     trial_judge(trial, &verdict);
     ASSERT_PASSED(&verdict);
+}
+
+void assert_same_bits(const layer_trial *a, const layer_trial *b)
+{
+    for (array_role role = 0; role < ARRAY_ROLES; role++) {
+        test_buffer first = (role < OUTPUT ? a->gradient_buffers : a->value_buffers)[role];
+        test_buffer second = (role < OUTPUT ? b->gradient_buffers : b->value_buffers)[role];
+        assert_memory_equal(first.data, second.data, buffer_bytes(first));
+    }
 }
 
 layer_case wide_case(void)

@@ -40,6 +40,19 @@ void skip_under_sanitizer(const char *sanitizer, const char *reason);
 anyrnn_device *open_cpu(const char *isa, int32_t threads);
 anyrnn_device_info describe_device(const anyrnn_device *device);
 
+/* Whether $ANYRNN_DEVICE makes a GPU the default device, and so the one under test. */
+bool testing_a_gpu(void);
+/* That GPU, or else the CPU. */
+anyrnn_device *open_tested_device(int32_t threads);
+/* Skips the test, saying why, if a GPU is under test. */
+void needs_cpu(const char *reason);
+/* Likewise if that GPU is emulated. */
+void needs_hardware(const char *reason);
+
+/* Where a device has to compile them, all the examples of a test take too long for one run. With
+ * TEST_PART=I/N in the environment, this is true of every Nth example; otherwise of all. */
+bool is_in_this_part(size_t example);
+
 enum { MOST_DEVICES = 16 };
 
 typedef struct device_list {
@@ -49,6 +62,8 @@ typedef struct device_list {
 
 /* Appends a device for each instruction set that this machine runs, the best first. */
 void open_each_isa(device_list *list, int32_t threads);
+/* The same, unless $ANYRNN_DEVICE names a GPU: then only that. */
+void open_tested_devices(device_list *list, int32_t threads);
 void close_devices(device_list *list);
 
 anyrnn_tape *create_tape(void);
@@ -56,11 +71,12 @@ anyrnn_layer *create_layer(const layer_problem *problem, anyrnn_device *device);
 
 /* Each compares inference and training with the reference. */
 void assert_layer_solves(const anyrnn_layer *layer, const layer_problem *problem);
-void assert_each_isa_solves(const layer_problem *problem);
+void assert_devices_solve(const layer_problem *problem);
 
 /* trial_run and trial_judge, asserting that they pass. */
 void assert_trial_runs(const layer_trial *trial, const anyrnn_layer *layer);
 void assert_trial_correct(layer_trial *trial);
+void assert_same_bits(const layer_trial *a, const layer_trial *b);
 
 /* Two layers with dropout, lengths, masks and resets, large enough for threads to share by hidden
  * units (wide) or by rows (tall). */

@@ -1,0 +1,101 @@
+/* vendor.cc: our declarations of NVIDIA's libraries agree with its headers. Compiling is the test;
+ * it is C++ because only that can take a function's type apart. */
+#include <cublas_v2.h>
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <cstddef>
+#include <string_view>
+#include <type_traits>
+
+#define _Alignas alignas
+#include "emulator/emulator.h"
+#include "vendor.h"
+
+#define CHECK_CONSTANT(ours, theirs, value) static_assert((int)ours == (int)theirs, #theirs);
+CUDA_CONSTANTS(CHECK_CONSTANT)
+static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0 && CUBLAS_STATUS_SUCCESS == 0);
+
+#define CHECK_STRUCT(ours, theirs)                                                                 \
+    static_assert(sizeof(ours) == sizeof(theirs) && alignof(ours) == alignof(theirs))
+#define CHECK_FIELD(ours, our_field, theirs, their_field)                                          \
+    static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field) &&                    \
+                  sizeof(ours().our_field) == sizeof(theirs().their_field))
+
+CHECK_STRUCT(cuda_launch_attribute, CUlaunchAttribute);
+CHECK_FIELD(cuda_launch_attribute, id, CUlaunchAttribute, id);
+CHECK_FIELD(cuda_launch_attribute, values, CUlaunchAttribute, value);
+CHECK_FIELD(cuda_launch_attribute, values[0], CUlaunchAttribute, value.cooperative);
+CHECK_FIELD(cuda_launch_attribute, values[0], CUlaunchAttribute, value.clusterDim.x);
+CHECK_FIELD(cuda_launch_attribute, values[1], CUlaunchAttribute, value.clusterDim.y);
+CHECK_FIELD(cuda_launch_attribute, values[2], CUlaunchAttribute, value.clusterDim.z);
+
+CHECK_STRUCT(cuda_launch_shape, CUlaunchConfig);
+CHECK_FIELD(cuda_launch_shape, blocks[0], CUlaunchConfig, gridDimX);
+CHECK_FIELD(cuda_launch_shape, blocks[2], CUlaunchConfig, gridDimZ);
+CHECK_FIELD(cuda_launch_shape, threads[0], CUlaunchConfig, blockDimX);
+CHECK_FIELD(cuda_launch_shape, threads[2], CUlaunchConfig, blockDimZ);
+CHECK_FIELD(cuda_launch_shape, shared_bytes, CUlaunchConfig, sharedMemBytes);
+CHECK_FIELD(cuda_launch_shape, stream, CUlaunchConfig, hStream);
+CHECK_FIELD(cuda_launch_shape, attributes, CUlaunchConfig, attrs);
+CHECK_FIELD(cuda_launch_shape, attribute_count, CUlaunchConfig, numAttrs);
+
+CHECK_STRUCT(cuda_pool_properties, CUmemPoolProps);
+CHECK_FIELD(cuda_pool_properties, kind, CUmemPoolProps, allocType);
+CHECK_FIELD(cuda_pool_properties, handle_kinds, CUmemPoolProps, handleTypes);
+CHECK_FIELD(cuda_pool_properties, location, CUmemPoolProps, location.type);
+CHECK_FIELD(cuda_pool_properties, device, CUmemPoolProps, location.id);
+
+/* Passed alike: the same size, in the same kind of register. What a pointer leads to must agree as
+ * well, unless we leave it opaque; so only a device address can be an integer on their side. */
+template <class Ours, class Theirs> constexpr bool is_alike()
+{
+    if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+        using Target = std::remove_pointer_t<Ours>;
+        if constexpr (std::is_void_v<Target>)
+            return true;
+        else
+            return is_alike<Target, std::remove_pointer_t<Theirs>>();
+    } else if constexpr (std::is_pointer_v<Ours>) {
+        return std::is_same_v<Theirs, CUdeviceptr> && sizeof(Ours) == sizeof(Theirs);
+    } else {
+        return sizeof(Ours) == sizeof(Theirs) && !std::is_pointer_v<Theirs> &&
+               std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
+    }
+}
+
+template <class Result, class... Ours, class... Theirs>
+constexpr bool agree(int (*)(Ours...), Result (*)(Theirs...))
+{
+    if constexpr (sizeof...(Ours) == sizeof...(Theirs))
+        return is_alike<int, Result>() && (is_alike<Ours, Theirs>() && ...);
+    return false;
+}
+
+static_assert(!agree((int (*)(int, int)) nullptr, cuInit));
+static_assert(!agree((int (*)(size_t)) nullptr, cuInit));
+static_assert(!agree((int (*)(size_t *)) nullptr, cuDriverGetVersion));
+
+/* The headers make a function's old name a macro for its current version. */
+#define EXPANDED_TEXT(name) TEXT(name)
+#define TEXT(name) #name
+#define CHECK_NAME(name, parameters) static_assert(std::string_view(#name) == EXPANDED_TEXT(name));
+#define CHECK_TYPE(name, parameters) static_assert(agree((int(*) parameters) nullptr, name), #name);
+
+DRIVER_FUNCTIONS(CHECK_NAME)
+NVRTC_FUNCTIONS(CHECK_NAME)
+BLAS_FUNCTIONS(CHECK_NAME)
+CAPTURE_FUNCTIONS(CHECK_NAME)
+
+/* In C++ the header overloads this one with an inline form. */
+constexpr cublasStatus_t (*exported_gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
+                                          int, int, const void *, const void *, cudaDataType, int,
+                                          const void *, cudaDataType, int, const void *, void *,
+                                          cudaDataType, int, cublasComputeType_t,
+                                          cublasGemmAlgo_t) = cublasGemmEx;
+#define cublasGemmEx exported_gemm
+
+DRIVER_FUNCTIONS(CHECK_TYPE)
+NVRTC_FUNCTIONS(CHECK_TYPE)
+BLAS_FUNCTIONS(CHECK_TYPE)
+CAPTURE_FUNCTIONS(CHECK_TYPE)
