@@ -19,7 +19,7 @@ typedef struct allocation {
 } allocation;
 
 static allocation *allocations;
-static char *space;
+static char *_Atomic space;
 static size_t space_used, bytes_held;
 
 static size_t round_up(size_t bytes, size_t multiple)
@@ -85,7 +85,7 @@ static allocation *nearest(const void *address)
 
 static bool is_device_address(const void *address)
 {
-    return space && (uintptr_t)address - (uintptr_t)space < space_used;
+    return space && (uintptr_t)address - (uintptr_t)space < address_space;
 }
 
 void describe_address(const void *address, char *text, size_t capacity)
@@ -257,9 +257,9 @@ int cuMemFreeAsync(char *memory, cuda_handle stream)
     return 0;
 }
 
+/* Unlike the others, this needs no context. */
 int cuPointerGetAttributes(unsigned count, int *attributes, void **values, const void *at)
 {
-    IN_CONTEXT();
     for (unsigned i = 0; i < count; i++) {
         REQUIRE(attributes[i] == CUDA_POINTER_KIND, "pointer attribute %d is not emulated",
                 attributes[i]);
