@@ -9,8 +9,16 @@ target_compile_definitions(anyrnn_flags INTERFACE _GNU_SOURCE AR_VERSION="${PROJ
 target_compile_options(anyrnn_flags INTERFACE -ffp-contract=off -fno-math-errno
                        -ffunction-sections -fdata-sections)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c device/*.c device/cpu/*.c layer/*.c)
-add_library(anyrnn_core OBJECT ${sources})
+# The fixed text of the GPU kernels, which are compiled at run time.
+include(device/embed.cmake)
+file(GLOB kernel_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h base/random.h)
+embed_files(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c ${kernel_files})
+
+file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c layer/*.c
+  device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c)
+add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c)
+# The GPU code leaves the later fields of its small records at zero.
+target_compile_options(anyrnn_core PRIVATE -Wno-missing-field-initializers)
 target_link_libraries(anyrnn_core PRIVATE anyrnn_flags)
 target_compile_definitions(anyrnn_core PRIVATE ANYRNN_BUILDING_SHARED)
 set(objects $<TARGET_OBJECTS:anyrnn_core>)
@@ -42,5 +50,5 @@ add_library(anyrnn_static STATIC ${objects})
 set_target_properties(anyrnn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 foreach(library anyrnn anyrnn_static)
   target_include_directories(${library} PUBLIC ../include)
-  target_link_libraries(${library} PRIVATE Threads::Threads m)
+  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()

@@ -3,7 +3,9 @@
 #ifndef AR_RANDOM_H
 #define AR_RANDOM_H
 
+#ifndef __cplusplus /* GPU kernels include this too, and have no standard headers */
 #include <stdint.h>
+#endif
 
 /* SplitMix64's finaliser. */
 static inline uint64_t ar_mix64(uint64_t word)

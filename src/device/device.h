@@ -14,7 +14,13 @@ struct anyrnn_tape {
     /* The device's own */
     host_memory saved;
     uint64_t lengths_digest;
+    char *on_device; /* `owned`, or memory that the caller gave */
+    char *owned;
+    int64_t owned_bytes;
+    anyrnn_device *owner; /* a reference, while it owns any */
 };
+
+void ar_release_device_tape(anyrnn_tape *tape);
 
 /* One part of a plan to run. The lists have been checked against the plan. */
 typedef struct device_call {
@@ -26,20 +32,36 @@ typedef struct device_call {
     void *const *outputs;
     const bool *accumulate;
     anyrnn_tape *tape;
+    const anyrnn_launch *launch; /* NULL for host arrays */
     text_line *schedule; /* if not NULL, the device describes its choices here for the log */
 } device_call;
+
+/* `input` may be NULL. */
+static inline const void *ar_given_input(const device_call *call, const node *input)
+{
+    return input && call->inputs ? call->inputs[input->is.index] : NULL;
+}
+
+/* lengths.c. The lengths, if there are any, are in host memory. */
+anyrnn_status ar_check_lengths(const device_call *call, const anyrnn_scan *scan,
+                               anyrnn_error *error);
+/* Notes a digest of the rows' lengths on the call's tape, or compares it with the one there. */
+anyrnn_status ar_match_lengths(const device_call *call, uint64_t digest, anyrnn_error *error);
 
 typedef struct executable executable; /* a device's own form of a plan */
 
 typedef struct device_table {
     const char *name;
+    bool is_gpu;
+    /* The full name of this kind's device number `index`, or NULL past the last one. */
+    const char *(*name_device)(int index);
     /* Fills in device->info and device->state. `options` has the environment's defaults in it. */
-    anyrnn_status (*open)(anyrnn_device *device, const anyrnn_device_options *options,
+    anyrnn_status (*open)(anyrnn_device *device, const anyrnn_device_options *options, int ordinal,
                           anyrnn_error *error);
     void (*close)(anyrnn_device *device);
 
     /* Allocates from `scope`, and raises there. */
-    executable *(*compile)(const anyrnn_device *device, ar_scope *scope, const plan *of);
+    executable *(*compile)(anyrnn_device *device, ar_scope *scope, const plan *of);
     /* Runs the setup part and packs constant matrices. `destroy` frees what this makes. */
     anyrnn_status (*set_up)(executable *compiled, const device_call *call, anyrnn_error *error);
     void (*destroy)(executable *compiled);
@@ -48,6 +70,10 @@ typedef struct device_table {
     /* Prints the part's schedule, and raises the report's byte counts to what the part needs. */
     anyrnn_status (*explain)(const executable *compiled, const device_call *call,
                              anyrnn_report *report, anyrnn_error *error);
+
+    /* GPUs only */
+    bool (*holds)(const void *pointer);
+    void (*free_memory)(anyrnn_device *device, char *memory);
 } device_table;
 
 struct anyrnn_device {
@@ -58,7 +84,11 @@ struct anyrnn_device {
     void *state;
 };
 
-extern const device_table ar_cpu_device;
+extern const device_table ar_cpu_device, ar_cuda_device;
+
+/* For an array that the library itself has to read. */
+anyrnn_status ar_check_on_host(const anyrnn_device *device, const char *name, const void *array,
+                               anyrnn_error *error);
 
 /* Gives another reference to `given`, or opens the default device if that is NULL. */
 anyrnn_status ar_device_acquire(anyrnn_device *given, anyrnn_device **device, anyrnn_error *error);

@@ -100,7 +100,7 @@ static anyrnn_status build(anyrnn_program *program, const anyrnn_graph *graph,
         return ar_scope_status(scope, error);
     const device_table *table = program->device->table;
     ar_append_text(&program->name, "%s", options->name ? options->name : "graph");
-    program->plan = ar_make_plan(scope, graph, options);
+    program->plan = ar_make_plan(scope, graph, options, table->is_gpu);
     program->compiled = table->compile(program->device, scope, program->plan);
     device_call setup = {PART_SETUP, WANTED_ALWAYS, AR_NEW(scope, int64_t, graph->dimensions.count),
                          .variables = (void *const *)options->frozen};
@@ -152,8 +152,21 @@ static text_line dimensions_text(const anyrnn_graph *graph, const int64_t *dimen
     return line;
 }
 
+static anyrnn_status read_launch(const anyrnn_device *device, const anyrnn_launch *given,
+                                 anyrnn_launch *launch, anyrnn_error *error)
+{
+    if (!given)
+        return ANYRNN_OK;
+    if (!device->table->is_gpu)
+        return AR_INVALID(error, "launch is given, expected NULL: the device is %s",
+                          device->info.name);
+    AR_TRY(ar_read_struct("launch", given, launch, sizeof *launch, error));
+    return ar_check_range("launch.workspace_bytes", launch->workspace_bytes, 0, INT64_MAX, error);
+}
+
+/* The call may point at `launch`. */
 static anyrnn_status read_call(const anyrnn_program *program, const anyrnn_run *run, plan_part part,
-                               device_call *call, anyrnn_error *error)
+                               device_call *call, anyrnn_launch *launch, anyrnn_error *error)
 {
     AR_REQUIRE(error, program);
     anyrnn_run given;
@@ -173,10 +186,16 @@ static anyrnn_status read_call(const anyrnn_program *program, const anyrnn_run *
                               dimensions_text(graph, given.dimensions).text,
                               ar_shape_text(graph, &buffer->shape).text);
     }
-    *call = (device_call){
-        part,          WANTED_ALWAYS,    given.dimensions,  given.inputs, given.variables,
-        given.outputs, given.accumulate, .tape = given.tape};
-    return ANYRNN_OK;
+    *call = (device_call){part,
+                          WANTED_ALWAYS,
+                          given.dimensions,
+                          given.inputs,
+                          given.variables,
+                          given.outputs,
+                          given.accumulate,
+                          .tape = given.tape,
+                          .launch = given.launch ? launch : NULL};
+    return read_launch(program->device, given.launch, launch, error);
 }
 
 static anyrnn_status check_leaf(const plan *of, const device_call *call, const node *leaf,
@@ -248,7 +267,8 @@ anyrnn_status anyrnn_program_run(const anyrnn_program *program, const anyrnn_run
                                  anyrnn_error *error)
 {
     device_call call;
-    AR_TRY(read_call(program, run, PART_MAIN, &call, error));
+    anyrnn_launch launch;
+    AR_TRY(read_call(program, run, PART_MAIN, &call, &launch, error));
     AR_TRY(check_tape_given(program->plan, call.tape, error));
     AR_TRY(check_arrays(program->plan, &call, error));
     anyrnn_tape *tape = call.tape;
@@ -295,7 +315,8 @@ anyrnn_status anyrnn_program_resume(const anyrnn_program *program, const anyrnn_
                                     anyrnn_error *error)
 {
     device_call call;
-    AR_TRY(read_call(program, run, PART_DEFERRED, &call, error));
+    anyrnn_launch launch;
+    AR_TRY(read_call(program, run, PART_DEFERRED, &call, &launch, error));
     if (program->plan->output_counts[PART_DEFERRED] == 0)
         return AR_INVALID(error, "the program has no deferred outputs, expected some to resume");
     AR_TRY(check_tape_fits(program, &call, error));
@@ -307,8 +328,9 @@ anyrnn_status anyrnn_program_explain(const anyrnn_program *program, const anyrnn
                                      anyrnn_report *report, anyrnn_error *error)
 {
     device_call given;
+    anyrnn_launch launch;
     anyrnn_report copy;
-    AR_TRY(read_call(program, run, PART_MAIN, &given, error));
+    AR_TRY(read_call(program, run, PART_MAIN, &given, &launch, error));
     AR_TRY(ar_read_struct("report", report, &copy, sizeof copy, error));
     copy.scratch_bytes = copy.tape_bytes = 0;
     for (plan_part part = PART_MAIN; part < PART_COUNT; part++) {
@@ -318,7 +340,8 @@ anyrnn_status anyrnn_program_explain(const anyrnn_program *program, const anyrnn
         ar_append_text(&heading, "%s %s", part == PART_MAIN ? "forward" : "backward",
                        program->name.text);
         ar_print_line(&copy, &heading);
-        device_call call = {part, ~(output_set)0, given.dimensions, .inputs = given.inputs};
+        device_call call = {part, ~(output_set)0, given.dimensions, .inputs = given.inputs,
+                            .launch = given.launch};
         AR_TRY(program->device->table->explain(program->compiled, &call, &copy, error));
     }
     ar_write_struct(report, &copy, sizeof copy);

@@ -1,6 +1,7 @@
 /* call.c: turns a layer's forward and backward calls into runs of its programs. */
 #include "base/sizes.h"
 #include "base/types.h"
+#include "device/device.h"
 #include "layer/layer.h"
 
 #include <stdlib.h>
@@ -48,6 +49,8 @@ static anyrnn_status check_call(const anyrnn_layer *layer, const anyrnn_call *ca
                           call->steps, call->batch);
     if (call->layout == ANYRNN_PACKED && !call->lengths && call->batch > 0)
         return AR_INVALID(error, "lengths is NULL, expected an array: the layout is ANYRNN_PACKED");
+    if (call->layout == ANYRNN_PACKED)
+        return ar_check_on_host(layer->device, "lengths of ANYRNN_PACKED", call->lengths, error);
     return ANYRNN_OK;
 }
 
@@ -117,13 +120,14 @@ static anyrnn_status bind_call(binding *bound, const anyrnn_layer *layer, const 
     bound->inputs[IN_LENGTHS] = call->lengths;
     bound->inputs[IN_MASK] = call->mask;
     bound->inputs[IN_RESET] = call->reset;
-    bound->inputs[IN_SEED] = &call->seed;
+    bound->inputs[IN_SEED] = call->seed_at ? call->seed_at : &call->seed;
     point_at_states(bound, call->initial_hidden, call->initial_cell, bound->inputs + IN_STATES, 2);
     bound->run = (anyrnn_run){.size = sizeof bound->run,
                               .dimensions = bound->dimensions,
                               .inputs = bound->inputs,
                               .outputs = (void *const *)bound->outputs,
-                              .tape = call->tape};
+                              .tape = call->tape,
+                              .launch = call->launch};
     return ANYRNN_OK;
 }
 

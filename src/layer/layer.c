@@ -55,6 +55,7 @@ void anyrnn_layer_destroy(anyrnn_layer *layer)
 anyrnn_status anyrnn_layer_freeze(anyrnn_layer *layer, const void *parameters, anyrnn_error *error)
 {
     AR_REQUIRE(error, layer);
+    AR_TRY(ar_check_on_host(layer->device, "parameters", parameters, error));
     char *copy = NULL;
     if (parameters) {
         int64_t bytes = layer->parameter_elements * ar_type_bytes(layer->options.type);

@@ -27,11 +27,11 @@ void ar_bind_leaves(planner *pass)
 }
 
 /* Sums are built up in their own memory, which must then have the arithmetic's type. */
-static bool accumulates(const node *array)
+static bool accumulates(const plan *of, const node *array)
 {
     for (int i = 0; array->op == OP_ASSEMBLE && i < array->operand_count; i++)
         if (array->operands[i]->op == OP_TOTAL || array->operands[i]->op == OP_OUTER)
-            return true;
+            return !of->sums_at_once;
     return array->op == OP_SCATTER;
 }
 
@@ -52,7 +52,7 @@ bool ar_bind_output_directly(planner *pass, const node *output)
         array = array->operands[0];
     bool is_direct = pass->uses[array->id] == 1 && array->op != OP_INPUT &&
                      array->op != OP_VARIABLE && is_made_in(pass, array, part) &&
-                     (array->type == pass->graph->type || !accumulates(array));
+                     (array->type == pass->graph->type || !accumulates(pass->plan, array));
     add_buffer(pass, is_direct ? array : output, HOME_OUTPUT, index);
     return is_direct;
 }

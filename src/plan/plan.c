@@ -86,11 +86,12 @@ static void build_task(planner *pass, plan_task *task, plan_part part, int wave)
 }
 
 const plan *ar_make_plan(ar_scope *scope, const anyrnn_graph *source,
-                         const anyrnn_program_options *options)
+                         const anyrnn_program_options *options, bool sums_at_once)
 {
     plan *made = AR_NEW(scope, plan, 1);
     made->graph = ar_lower(scope, source, options);
     made->frozen = options->frozen != NULL;
+    made->sums_at_once = sums_at_once;
     made->output_counts[PART_MAIN] = (int)options->output_count;
     made->output_counts[PART_DEFERRED] = (int)options->deferred_count;
     ar_hoist(made->graph);

@@ -162,6 +162,8 @@ typedef AR_LIST(plan_wave) wave_list;
 typedef struct plan {
     anyrnn_graph *graph; /* in row form */
     bool frozen;
+    bool sums_at_once; /* the device rounds a sum over tokens once, so an output can take it
+                          directly */
     int output_counts[PART_COUNT];
     int task_count;
     AR_LIST(plan_buffer) buffers; /* the inputs come first, then the variables */
@@ -178,7 +180,7 @@ static inline bool ar_is_constant(const plan *of, const plan_array *array)
 
 /* Runs the passes and the planner. All memory comes from `scope`, and failures are raised there. */
 const plan *ar_make_plan(ar_scope *scope, const anyrnn_graph *source,
-                         const anyrnn_program_options *options);
+                         const anyrnn_program_options *options, bool sums_at_once);
 
 /* Prints one task, under a heading that the device supplies. */
 void ar_print_task(const plan *of, const plan_task *task, const anyrnn_report *report);

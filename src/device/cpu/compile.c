@@ -245,7 +245,7 @@ static void compile_wave(compiler *pass, const plan_wave *wave)
     }
 }
 
-executable *ar_cpu_compile(const anyrnn_device *device, ar_scope *scope, const plan *of)
+executable *ar_cpu_compile(anyrnn_device *device, ar_scope *scope, const plan *of)
 {
     const cpu_device *cpu = device->state;
     anyrnn_type real = ar_arithmetic_type(of->graph->type);

@@ -36,9 +36,15 @@ static void return_workspace(workspace *memory)
     free_workspace(memory);
 }
 
-static anyrnn_status open_cpu(anyrnn_device *device, const anyrnn_device_options *options,
-                              anyrnn_error *error)
+static const char *name_device(int index)
 {
+    return index == 0 ? "cpu" : NULL;
+}
+
+static anyrnn_status open_cpu(anyrnn_device *device, const anyrnn_device_options *options,
+                              int ordinal, anyrnn_error *error)
+{
+    (void)ordinal;
     cpu_device found = {.processors = ar_processor_count(), .description = ar_processor_name()};
     found.lent = (lent_threads){options->openmp_parallel, options->openmp_thread_count,
                                 options->openmp_thread_number};
@@ -201,13 +207,10 @@ static anyrnn_status run_with_tape(cpu_run *run, workspace *memory, void *unused
 {
     (void)unused;
     const device_call *call = run->call;
-    if (call->tape && call->part == PART_MAIN) {
+    if (call->tape)
+        AR_TRY(ar_match_lengths(call, run->lengths_digest, error));
+    if (call->tape && call->part == PART_MAIN)
         AR_TRY(ar_memory_reserve(&call->tape->saved, run->tape_bytes, "the tape", error));
-        call->tape->lengths_digest = run->lengths_digest;
-    } else if (call->tape && call->tape->lengths_digest != run->lengths_digest) {
-        return AR_INVALID(error, "lengths or mask differ from the tape's, expected those of the "
-                                 "forward call");
-    }
     AR_TRY(execute(run, memory, error));
     if (call->schedule)
         ar_summarize_schedule(run, call->schedule);
@@ -240,5 +243,12 @@ static anyrnn_status explain(const executable *compiled, const device_call *call
     return with_schedule(compiled, call, fill_report, report, error);
 }
 
-const device_table ar_cpu_device = {"cpu",  open_cpu, close_cpu, ar_cpu_compile,
-                                    set_up, destroy,  run_cpu,   explain};
+const device_table ar_cpu_device = {.name = "cpu",
+                                    .name_device = name_device,
+                                    .open = open_cpu,
+                                    .close = close_cpu,
+                                    .compile = ar_cpu_compile,
+                                    .set_up = set_up,
+                                    .destroy = destroy,
+                                    .run = run_cpu,
+                                    .explain = explain};

@@ -68,7 +68,7 @@ struct executable {
     host_memory constants;
 };
 
-executable *ar_cpu_compile(const anyrnn_device *device, ar_scope *scope, const plan *of);
+executable *ar_cpu_compile(anyrnn_device *device, ar_scope *scope, const plan *of);
 
 /* barriers.c: sets `waits` and `splits_rows`. */
 void ar_place_barriers(ar_scope *scope, cpu_loop *loop);

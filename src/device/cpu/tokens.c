@@ -5,39 +5,17 @@
 
 #include <stdlib.h>
 
-static const void *bound(const node *input, const device_call *call)
-{
-    return input && call->inputs ? call->inputs[input->is.index] : NULL;
-}
-
 int64_t ar_bind_scan(scan_tokens *tokens, const anyrnn_scan *scan, const device_call *call)
 {
     *tokens = (scan_tokens){.steps = ar_size_in_run(scan->steps, call->dimensions),
                             .batch = ar_element_count(&scan->batch, call->dimensions),
                             .layout = scan->layout,
-                            .lengths = bound(scan->lengths, call),
-                            .mask = bound(scan->mask, call),
-                            .reset = bound(scan->reset, call)};
+                            .lengths = ar_given_input(call, scan->lengths),
+                            .mask = ar_given_input(call, scan->mask),
+                            .reset = ar_given_input(call, scan->reset)};
     if (!tokens->lengths && !tokens->mask)
         return 0;
     return ar_times(tokens->batch + 1, sizeof(sorted_row) + 2 * sizeof(int64_t));
-}
-
-static anyrnn_status check_lengths(const scan_tokens *tokens, const char *name, anyrnn_error *error)
-{
-    const int64_t *lengths = tokens->lengths;
-    for (int64_t row = 0; row < tokens->batch; row++) {
-        if (lengths[row] < 0 || lengths[row] > tokens->steps)
-            return AR_INVALID(error,
-                              "%s[%" PRId64 "] is %" PRId64 ", expected 0 to %" PRId64 " (steps)",
-                              name, row, lengths[row], tokens->steps);
-        if (tokens->layout == ANYRNN_PACKED && row > 0 && lengths[row] > lengths[row - 1])
-            return AR_INVALID(error,
-                              "%s[%" PRId64 "] is %" PRId64 ", expected at most %" PRId64
-                              ": packed lengths never increase",
-                              name, row, lengths[row], lengths[row - 1]);
-    }
-    return ANYRNN_OK;
 }
 
 static int longest_first(const void *left, const void *right)
@@ -73,20 +51,11 @@ static void count_ragged(scan_tokens *tokens, char *memory, uint64_t *digest)
 anyrnn_status ar_sort_rows(scan_tokens *tokens, const anyrnn_scan *scan, const device_call *call,
                            char *memory, uint64_t *digest, anyrnn_error *error)
 {
-    if (tokens->lengths)
-        AR_TRY(check_lengths(tokens, scan->lengths->name, error));
+    AR_TRY(ar_check_lengths(call, scan, error));
     tokens->longest = tokens->steps;
     tokens->count = ar_times(tokens->steps, tokens->batch);
     if (tokens->lengths || tokens->mask)
         count_ragged(tokens, memory, digest);
-    if (scan->layout != ANYRNN_PACKED || !call->inputs)
-        return ANYRNN_OK;
-    int64_t given = ar_size_in_run(scan->tokens, call->dimensions);
-    int64_t expected = tokens->sorted ? tokens->shorter_total[0] : tokens->count;
-    if (given != expected)
-        return AR_INVALID(error,
-                          "tokens is %" PRId64 ", expected %" PRId64 " (the sum of the lengths)",
-                          given, expected);
     return ANYRNN_OK;
 }
 

@@ -1,0 +1,190 @@
+/* exchange.cuh: how the threads of a team show each other their columns and partial sums.
+ *
+ * Each exchange in a step has a *mailbox* in every member's shared memory. Threads put their
+ * pieces, and then the whole block posts and waits; work between those two hides behind the
+ * delivery. */
+#pragma once
+#include "rows.cuh"
+
+enum schedule { BLOCK, CLUSTER, GRID };
+
+/* What a grid's team has in global memory: a counter, then two copies of each mailbox. */
+enum { COUNTER_BYTES = 128 };
+
+template <class L> struct channel {
+    char *office;
+    u32 posted = 0; /* by all members together; it may wrap around */
+
+    DEVICE channel(const seat<L> &at, char *offices) : office(offices + at.team * L::OFFICE_BYTES)
+    {
+    }
+
+    /* After the mailboxes are made, and before leaving. */
+    DEVICE void meet() const
+    {
+#if __CUDA_ARCH__ >= 900
+        if constexpr (L::SCHEDULE == (int)CLUSTER)
+            return sync_cluster();
+#endif
+        sync_block();
+    }
+};
+
+/* Two bells and then COPIES of BYTES lie at PLACE in shared memory. SENT bytes arrive in each
+ * round; the others stay 0. A sender is at most one round ahead of any reader. */
+template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
+    static constexpr int SCHEDULE = L::SCHEDULE;
+    channel<L> &team;
+    u32 round = 0;
+    const char *arrived;
+
+    static DEVICE u64 *bell(int copy) { return (u64 *)(shared_memory() + PLACE) + copy; }
+    DEVICE char *inbox() const { return shared_memory() + PLACE + 16 + round % COPIES * BYTES; }
+
+    DEVICE char *outbox() const
+    {
+        return SCHEDULE == GRID ? team.office + COUNTER_BYTES + 2 * PLACE + round % 2 * BYTES
+                                : inbox();
+    }
+
+    DEVICE mailbox(channel<L> &shared) : team(shared)
+    {
+        for (int i = thread_index(); i < COPIES * BYTES / 16; i += L::THREADS)
+            ((packet *)inbox())[i] = {};
+#if __CUDA_ARCH__ >= 900
+        if (SCHEDULE == CLUSTER && thread_index() < COPIES) {
+            create_bell(bell(thread_index()));
+            arm_bell(bell(thread_index()), SENT);
+        }
+#endif
+    }
+
+    /* SHARERS adjacent lanes have the same piece, and share out the members. */
+    template <int SHARERS, class Piece>
+    DEVICE void broadcast(int offset, const Piece &piece, bool has_it)
+    {
+#if __CUDA_ARCH__ >= 900
+        UNROLLED
+        for (int first = 0; first < L::MEMBERS; first += SHARERS) {
+            int member = first + thread_index() % SHARERS;
+            if (has_it && member < L::MEMBERS)
+                send(member, (Piece *)(inbox() + offset), piece, bell(round % 2));
+        }
+#endif
+    }
+
+    DEVICE void post()
+    {
+        sync_block();
+        if (SCHEDULE == GRID && thread_index() == 0)
+            raise_counter((u32 *)team.office);
+    }
+
+    DEVICE void wait()
+    {
+        if constexpr (SCHEDULE == GRID) {
+            team.posted += L::MEMBERS;
+            while (thread_index() == 0 &&
+                   (int)(read_counter((u32 *)team.office) - team.posted) < 0) {
+            }
+            sync_block();
+            for (int i = thread_index(); i < BYTES / 16; i += L::THREADS)
+                start_copy((packet *)inbox() + i, (const packet *)outbox() + i);
+            finish_copies();
+            sync_block();
+        }
+#if __CUDA_ARCH__ >= 900
+        if constexpr (SCHEDULE == CLUSTER) {
+            await_bell(bell(round % 2), round / 2 % 2);
+            if (thread_index() == L::THREADS - 1)
+                arm_bell(bell(round % 2), SENT);
+        }
+#endif
+        arrived = inbox();
+        round++;
+    }
+};
+
+/* ---- The terms of a product, as type T. Terms take whole multiples of 8 columns, ending in zeros.
+ */
+
+/* Gives each of the lanes that have parts of one packet the whole of it. */
+template <class T, int RUN> DEVICE packet gather_packet(run<T, RUN> part)
+{
+    constexpr int BYTES = run<T, RUN>::BYTES, SHARERS = 16 / BYTES;
+    if constexpr (BYTES == 2)
+        part.held.words[0] |= shuffle_xor(part.held.words[0], 1) << 16;
+    int first_lane = thread_index() % 32 / SHARERS * SHARERS;
+    packet whole;
+    UNROLLED
+    for (int w = 0; w < 4; w++) {
+        u32 word = part.held.words[w % run<T, RUN>::WORDS];
+        whole.words[w] = SHARERS == 1 ? word : shuffle(word, first_lane + w * 4 / BYTES);
+    }
+    return whole;
+}
+
+/* `start` is in bytes: the term's first column, in this thread's row. */
+template <class T, i64 WIDTH, class Mailbox, class L, class C>
+DEVICE void put_term(Mailbox &box, int start, const real (&value)[C::COUNT], const C &own,
+                     const seat<L> &at)
+{
+    constexpr int ELEMENT = sizeof(typename T::bits), RUN = least(C::VECTOR, 16 / ELEMENT);
+    UNROLLED
+    for (int i = 0; i < C::OWNED; i += RUN) {
+        run<T, RUN> part;
+        UNROLLED
+        for (int j = 0; j < RUN; j++)
+            part.set(j, WIDTH % 8 == 0 || own.owns(i + j) ? value[(i + j) % C::COUNT] : 0);
+        int column = own.owned(i);
+        bool has_it = at.has_row && own.is_in_slice(i) && column < (WIDTH + 7) / 8 * 8;
+        if constexpr (Mailbox::SCHEDULE == CLUSTER)
+            box.template broadcast<16 / (RUN * ELEMENT)>((start + column * ELEMENT) & ~15,
+                                                         gather_packet(part), has_it);
+        else if (has_it)
+            part.write(box.outbox() + start + column * ELEMENT);
+    }
+}
+
+/* ---- Partial results of reductions: one from each warp of a row, in each member. */
+
+template <class L> struct parts {
+    static constexpr int SHARERS = least<int>(L::LANES, 32), WARPS = L::LANES / SHARERS;
+    static constexpr int COUNT = L::MEMBERS * WARPS;
+
+    static DEVICE int first_of(int reduction, const seat<L> &at)
+    {
+        return (reduction * L::ROWS + (at.has_row ? at.row : 0)) * COUNT;
+    }
+};
+
+template <class Mailbox, class L>
+DEVICE void put_part(Mailbox &box, int reduction, real part, const seat<L> &at)
+{
+    typedef parts<L> P;
+    int index = P::first_of(reduction, at) + at.member * P::WARPS + at.lane / P::SHARERS;
+    if constexpr (Mailbox::SCHEDULE == CLUSTER) {
+        UNROLLED
+        for (int byte = 0; byte < sizeof(real); byte += 4)
+            box.template broadcast<P::SHARERS>(index * sizeof(real) + byte,
+                                               (u32)(bits_of(part) >> 8 * byte), at.has_row);
+    } else if (at.has_row && at.lane % P::SHARERS == 0) {
+        ((real *)box.outbox())[index] = part;
+    }
+}
+
+/* Every thread merges them in the same order, and so gets the same bits. */
+template <class By, class Mailbox, class L>
+DEVICE real merge_parts(const Mailbox &box, int reduction, const seat<L> &at)
+{
+    typedef parts<L> P;
+    constexpr int READERS = P::COUNT <= 16 ? 1 : P::SHARERS;
+    const real *all = (const real *)box.arrived + P::first_of(reduction, at);
+    real merged = By::neutral();
+    UNROLLED
+    for (int first = 0; first < P::COUNT; first += READERS) {
+        int index = first + at.lane % READERS;
+        merged = By::merge(merged, index < P::COUNT ? all[index] : By::neutral());
+    }
+    return merge_lanes<By, READERS>(merged);
+}

@@ -1,0 +1,235 @@
+/* product.cuh: a recurrent product whose matrix stays in the team's registers and shared memory.
+ *
+ * A member has the matrix columns of its slice of each result, its *outputs*. They are cut into
+ * tiles of 16, and the depth into chunks of 64 bytes. The warps stand ACROSS by DOWN, each with
+ * TILES tiles and CHUNKS chunks, of which KEPT are in registers. Their partial sums meet in shared
+ * memory, where each thread collects its own columns. A product's shape, S, names these numbers. */
+#pragma once
+#include "exchange.cuh"
+
+/* Writes a block of a matrix as [outputs][depth] in type T, with zeros for padding. One of `shares`
+ * blocks does this share. */
+template <class T, class From, i64 WIDTH, i64 OUTPUTS, i64 DEPTH, i64 OUTPUT_STRIDE,
+          i64 DEPTH_STRIDE>
+DEVICE void pack(char *packed, i64 pitch_bytes, const char *matrix, i64 share, i64 shares)
+{
+    constexpr int RUN = 16 / sizeof(typename T::bits);
+    constexpr i64 RUNS = (DEPTH + 7) / 8 * 8 / RUN;
+    for (i64 n = share * UTILITY_THREADS + thread_index(); n < OUTPUTS * RUNS;
+         n += shares * UTILITY_THREADS) {
+        /* Adjacent threads read adjacent memory. */
+        i64 output = DEPTH_STRIDE == 1 ? n / RUNS : n % OUTPUTS;
+        i64 first = (DEPTH_STRIDE == 1 ? n % RUNS : n / OUTPUTS) * RUN;
+        const auto *from = (const typename From::bits *)matrix + output * OUTPUT_STRIDE;
+        run<T, RUN> part;
+        UNROLLED
+        for (int i = 0; i < RUN; i++) {
+            bool is_inside = matrix && output < WIDTH && first + i < DEPTH;
+            part.set(i, From::decode(is_inside ? from[(first + i) * DEPTH_STRIDE] : 0));
+        }
+        part.write(packed + output * pitch_bytes + first * sizeof(typename T::bits));
+    }
+}
+
+DEVICE void clear_offices(char *offices, i64 bytes, i64 share, i64 shares)
+{
+    for (i64 n = share * UTILITY_THREADS + thread_index(); n < bytes / 16;
+         n += shares * UTILITY_THREADS)
+        ((packet *)offices)[n] = {};
+}
+
+template <class L, class T, class S> struct product {
+    static constexpr int TILES = S::TILES, CHUNKS = S::CHUNKS, KEPT = S::KEPT, ROWS = L::ROWS;
+    static constexpr int SUM_PITCH = S::ACROSS * TILES * 16 + 4; /* staggers the banks */
+    static constexpr int RUN = 16 / sizeof(typename T::bits);
+
+    /* A lane has outputs `line` and `line + 8` of a tile, and packet `quarter` of a chunk. Tensor
+     * cores fix which; otherwise adjacent lanes read the same terms, which is faster. */
+    int line = S::USES_TENSOR_CORES ? thread_index() % 32 / 4 : thread_index() % 8;
+    int quarter = S::USES_TENSOR_CORES ? thread_index() % 4 : thread_index() % 32 / 8;
+    int across = thread_index() / 32 % S::ACROSS, down = thread_index() / 32 / S::ACROSS;
+    packet kept[KEPT ? KEPT : 1][TILES][2];
+
+    static DEVICE packet &spare(int chunk, int tile, int half)
+    {
+        int index = ((chunk - KEPT) * TILES + tile) * 2 + half;
+        return ((packet *)(shared_memory() + S::SPARE_PLACE))[index * L::THREADS + thread_index()];
+    }
+
+    DEVICE packet weights(int chunk, int tile, int half) const
+    {
+        return chunk < KEPT ? kept[chunk < KEPT ? chunk : 0][tile][half] : spare(chunk, tile, half);
+    }
+
+    DEVICE int depth_bytes(int chunk) const { return (down * CHUNKS + chunk) * 64 + quarter * 16; }
+    DEVICE int output_of(int tile, int half) const
+    {
+        return (across * TILES + tile) * 16 + half * 8 + line;
+    }
+
+    DEVICE packet read_packed(const char *packed, int member, int chunk, int output) const
+    {
+        if (output >= S::RESULTS * S::SLICE || depth_bytes(chunk) >= S::DEPTH_BYTES)
+            return {};
+        i64 owner = S::WIDTH == 1 ? 0 : member; /* every member needs a single column */
+        i64 row = (output / S::SLICE * L::MEMBERS + owner) * S::SLICE + output % S::SLICE;
+        return *(const packet *)(packed + row * S::DEPTH_BYTES + depth_bytes(chunk));
+    }
+
+    DEVICE product(const char *packed, const seat<L> &at)
+    {
+        UNROLLED
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            UNROLLED
+            for (int tile = 0; tile < TILES; tile++) {
+                packet low = read_packed(packed, at.member, chunk, output_of(tile, 0));
+                packet high = read_packed(packed, at.member, chunk, output_of(tile, 1));
+                UNROLLED
+                for (int half = 0; half < 2; half++) {
+                    /* A fragment takes the depth in any order, as long as the terms' is the same.
+                     */
+                    packet fragment = {{low.words[2 * half], high.words[2 * half],
+                                        low.words[2 * half + 1], high.words[2 * half + 1]}};
+                    packet own = S::USES_TENSOR_CORES ? fragment : half ? high : low;
+                    if (chunk < KEPT)
+                        kept[chunk < KEPT ? chunk : 0][tile][half] = own;
+                    else
+                        spare(chunk, tile, half) = own;
+                }
+            }
+        }
+    }
+
+    static DEVICE real *sums_of(int depth_part, int row)
+    {
+        return (real *)(shared_memory() + S::SUM_PLACE) + (depth_part * ROWS + row) * SUM_PITCH;
+    }
+
+    DEVICE packet terms_of(const char *terms, int row, int chunk) const
+    {
+        return *(const packet *)(terms + row * S::TERM_PITCH + depth_bytes(chunk));
+    }
+
+    static DEVICE void mma(float (&sums)[4], const packet &a, u32 b0, u32 b1)
+    {
+        if constexpr (is_same<T, float16>)
+            mma_float16(sums, a, b0, b1);
+#if __CUDA_ARCH__ >= 800
+        else if constexpr (is_same<T, bfloat16>)
+            mma_bfloat16(sums, a, b0, b1);
+        else
+            mma_tf32(sums, a, b0, b1);
+#endif
+    }
+
+    /* Takes S::BATCH groups of 8 rows. Where that is little work, two chains hide the latency. */
+    DEVICE void multiply_on_tensor_cores(const char *terms, int first_row) const
+    {
+        constexpr int CHAINS = S::BATCH * TILES <= 2 ? 2 : 1;
+        float sums[S::BATCH][TILES][CHAINS][4] = {};
+        UNROLLED
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            packet b[S::BATCH] = {};
+            UNROLLED
+            for (int n = 0; n < S::BATCH; n++)
+                if (ROWS % 8 == 0 || first_row + 8 * n + line < ROWS)
+                    b[n] = terms_of(terms, first_row + 8 * n + line, chunk);
+            UNROLLED
+            for (int k = 0; k < 2 * TILES; k++) {
+                int half = k / TILES, tile = k % TILES;
+                packet a = weights(chunk, tile, half);
+                UNROLLED
+                for (int n = 0; n < S::BATCH; n++)
+                    mma(sums[n][tile][half % CHAINS], a, b[n].words[2 * half],
+                        b[n].words[2 * half + 1]);
+            }
+        }
+        UNROLLED
+        for (int k = 0; k < S::BATCH * TILES * 4; k++) {
+            int n = k / 4 / TILES, tile = k / 4 % TILES, i = k % 4;
+            int row = first_row + 8 * n + 2 * quarter + i % 2;
+            float sum = CHAINS == 1 ? sums[n][tile][0][i]
+                                    : sums[n][tile][0][i] + sums[n][tile][CHAINS - 1][i];
+            if (ROWS % 8 == 0 || row < ROWS)
+                sums_of(down, row)[output_of(tile, i / 2)] = sum;
+        }
+    }
+
+    /* Of two sums that two lanes both have parts of, each lane finishes one. */
+    static DEVICE real trade(real first, real second, bool takes_second, int mask)
+    {
+        return (takes_second ? second : first) + partner_of(takes_second ? first : second, mask);
+    }
+
+    /* Takes S::BATCH rows. */
+    DEVICE void multiply_plainly(const char *terms, int first_row) const
+    {
+        constexpr int PAIRS = S::BATCH * TILES;
+        real sums[PAIRS][2] = {};
+        UNROLLED
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            run<T, RUN> b[S::BATCH], a[TILES * 2];
+            UNROLLED
+            for (int n = 0; n < S::BATCH; n++)
+                b[n] = as_run(terms_of(terms, first_row + n, chunk));
+            UNROLLED
+            for (int k = 0; k < TILES * 2; k++)
+                a[k] = as_run(weights(chunk, k / 2, k % 2));
+            UNROLLED
+            for (int k = 0; k < RUN * PAIRS * 2; k++) {
+                int i = k / (PAIRS * 2), pair = k / 2 % PAIRS, half = k % 2;
+                sums[pair][half] = do_multiply_add(a[pair % TILES * 2 + half].get(i),
+                                                   b[pair / TILES].get(i), sums[pair][half]);
+            }
+        }
+        UNROLLED
+        for (int pair = 0; pair < PAIRS; pair += 2) {
+            int other = least(pair + 1, PAIRS - 1), own = quarter / 2 ? other : pair;
+            real first = trade(sums[pair][0], sums[pair][1], quarter % 2, 8);
+            real second =
+                other == pair ? first : trade(sums[other][0], sums[other][1], quarter % 2, 8);
+            real sum = trade(first, second, quarter / 2, 16);
+            if (other != pair || quarter < 2)
+                sums_of(down, first_row + own / TILES)[output_of(own % TILES, quarter % 2)] = sum;
+        }
+    }
+
+    static DEVICE run<T, RUN> as_run(const packet &whole)
+    {
+        return {{{whole.words[0], whole.words[1], whole.words[2], whole.words[3]}}};
+    }
+
+    /* The whole block takes part. */
+    DEVICE void multiply(const char *terms) const
+    {
+        ROLLED
+        for (int row = 0; row < ROWS; row += S::BATCH * (S::USES_TENSOR_CORES ? 8 : 1)) {
+            if constexpr (S::USES_TENSOR_CORES != 0)
+                multiply_on_tensor_cores(terms, row);
+            else
+                multiply_plainly(terms, row);
+        }
+        sync_block();
+    }
+
+    template <class C>
+    DEVICE void collect(real (&value)[C::COUNT], int result, const C &own, const seat<L> &at) const
+    {
+        constexpr int TOGETHER = least<int>(least(C::COUNT, C::VECTOR), 16 / sizeof(real));
+        struct alignas(TOGETHER * sizeof(real)) adjacent {
+            real sums[TOGETHER];
+        };
+        UNROLLED
+        for (int i = 0; i < C::COUNT; i += TOGETHER) {
+            int column = S::WIDTH > 1 && own.is_in_slice(i) ? own.lane_first + C::offset(i) : 0;
+            UNROLLED
+            for (int part = 0; part < S::DOWN; part++) {
+                adjacent read = *(const adjacent *)(sums_of(part, at.has_row ? at.row : 0) +
+                                                    result * S::SLICE + column);
+                UNROLLED
+                for (int j = 0; j < TOGETHER; j++)
+                    value[i + j] = part ? value[i + j] + read.sums[j] : read.sums[j];
+            }
+        }
+    }
+};

@@ -1,0 +1,104 @@
+/* variants.c: a program's work for each kind of call that it has met, made and compiled on demand.
+ */
+#include "device/cuda/state.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool serves(const gpu_work *work, gpu_variant variant)
+{
+    size_t scans = (size_t)work->program->plan->graph->scans.count;
+    return work->variant.part == variant.part && work->variant.is_aligned == variant.is_aligned &&
+           memcmp(work->variant.scans, variant.scans, scans * sizeof *variant.scans) == 0;
+}
+
+static bool has_product(const gpu_job *job)
+{
+    bool found = job->kind == JOB_PRODUCT;
+    for (int j = 0; j < job->body.count; j++)
+        found |= has_product(&job->body.items[j]);
+    return found;
+}
+
+static anyrnn_status make_work(cuda_work *made, const gpu_program *program, gpu_variant variant,
+                               anyrnn_error *error)
+{
+    if (setjmp(made->scope.escape))
+        return ar_scope_status(&made->scope, error);
+    const gpu_work *work = made->work = ar_make_work(&made->scope, program, variant);
+    made->source = ar_print_module(work);
+    made->kernels = AR_NEW(&made->scope, cuda_handle, work->sources.count);
+    for (int j = 0; j < work->jobs.count; j++) {
+        made->uses_lane[work->jobs.items[j].lane] = true;
+        made->multiplies_on[work->jobs.items[j].lane] |= has_product(&work->jobs.items[j]);
+    }
+    return ANYRNN_OK;
+}
+
+static void destroy_work(cuda_work *work)
+{
+    if (work->module)
+        ar_cuda.cuModuleUnload(work->module);
+    ar_scope_release(&work->scope);
+    free(work);
+}
+
+static anyrnn_status add_work(executable *compiled, gpu_variant variant, anyrnn_error *error)
+{
+    cuda_work *made = calloc(1, sizeof *made);
+    if (!made)
+        return AR_NO_MEMORY(error, sizeof *made, "a schedule");
+    anyrnn_status status = make_work(made, &compiled->program, variant, error);
+    if (status != ANYRNN_OK) {
+        destroy_work(made);
+        return status;
+    }
+    made->next = compiled->variants;
+    compiled->variants = made;
+    return ANYRNN_OK;
+}
+
+static anyrnn_status load_kernels(const cuda_device *device, cuda_work *work, anyrnn_error *error)
+{
+    if (!work->module && work->work->sources.count > 0)
+        AR_TRY(ar_load_module(device, work->source, &work->module, error));
+    for (int i = 0; i < work->work->sources.count; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "k%d", i);
+        AR_TRY(AR_DRIVER(error, cuModuleGetFunction, &work->kernels[i], work->module, name));
+        AR_TRY(ar_lift_limits(device, work->kernels[i], error));
+    }
+    work->is_loaded = true;
+    return ANYRNN_OK;
+}
+
+static anyrnn_status find_locked(executable *compiled, gpu_variant variant, bool to_run,
+                                 const cuda_work **found, anyrnn_error *error)
+{
+    cuda_work *work = compiled->variants;
+    while (work && !serves(work->work, variant))
+        work = work->next;
+    if (!work) {
+        AR_TRY(add_work(compiled, variant, error));
+        work = compiled->variants;
+    }
+    *found = work;
+    return to_run && !work->is_loaded ? load_kernels(compiled->device, work, error) : ANYRNN_OK;
+}
+
+anyrnn_status ar_find_work(executable *compiled, gpu_variant variant, bool to_run,
+                           const cuda_work **found, anyrnn_error *error)
+{
+    pthread_mutex_lock(&compiled->lock);
+    anyrnn_status status = find_locked(compiled, variant, to_run, found, error);
+    pthread_mutex_unlock(&compiled->lock);
+    return status;
+}
+
+void ar_release_variants(executable *compiled)
+{
+    for (cuda_work *work = compiled->variants, *next; work; work = next) {
+        next = work->next;
+        destroy_work(work);
+    }
+}

@@ -1,0 +1,179 @@
+/* exchanges.c: prints what a team does together, reductions and resident products, and the kernel
+ * that packs the matrices for those. See exchange.cuh and product.cuh. */
+#include "device/gpu/printer.h"
+
+enum { PACKER_THREADS = 256 };
+
+static int add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
+{
+    gpu_schedule schedule = out->kernel->layout.schedule;
+    copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
+    bytes = ar_round_up(bytes, 16);
+    AR_PRINT(out, setup, "mailbox<L, %" PRId64 ", %" PRId64 ", %d, %" PRId64 "> m%d(team);\n",
+             out->mailbox_bytes, bytes, copies, sent, out->mailboxes);
+    out->mailbox_bytes += 16 + copies * bytes;
+    return out->mailboxes++;
+}
+
+/* Warps without rows sit out the arithmetic, but not this. `then` is for the whole block too. */
+static void print_delivery(printer *out, int mailbox, const char *then)
+{
+    AR_PRINT(out, body, "}\nm%d.post();\n", mailbox);
+    if (out->kernel->is_resident && !out->lull.has_passed) {
+        out->lull.has_passed = true;
+        out->lull.before = out->body;
+        out->body = (source_text){0};
+    }
+    AR_PRINT(out, body, "m%d.wait();\n%sif (at.works) {\n", mailbox, then);
+}
+
+bool ar_reductions_exchange(const gpu_layout *layout)
+{
+    return layout->members > 1 || layout->lanes > WARP;
+}
+
+static void exchange_parts(printer *out, int_list reductions)
+{
+    const gpu_layout *layout = &out->kernel->layout;
+    const gpu_value *values = out->build->values;
+    int64_t bytes = (int64_t)reductions.count * layout->rows * layout->members *
+                    ar_divide_up(layout->lanes, WARP) *
+                    ar_type_bytes(out->build->work->program->real);
+    int mailbox = add_mailbox(out, bytes, 2, bytes);
+    for (int i = 0; i < reductions.count; i++)
+        AR_PRINT(out, body, "put_part(m%d, %d, v%d[0], at);\n", mailbox, i,
+                 values[reductions.items[i]].name);
+    print_delivery(out, mailbox, "");
+    for (int i = 0; i < reductions.count; i++) {
+        const gpu_value *value = &values[reductions.items[i]];
+        AR_PRINT(out, body, "v%d[0] = merge_parts<by_%s>(m%d, %d, at);\n", value->name,
+                 ar_function_name(value->instruction.function), mailbox, i);
+    }
+}
+
+void ar_flush_reductions(printer *out)
+{
+    if (out->reductions.count > 0 && ar_reductions_exchange(&out->kernel->layout))
+        exchange_parts(out, out->reductions);
+    for (int i = 0; i < out->reductions.count; i++)
+        ar_print_copies(out, out->reductions.items[i]);
+    out->reductions.count = 0;
+}
+
+static const char *operand_type(const gpu_program *program)
+{
+    bool is_tf32 = program->operand == ANYRNN_FLOAT32 && ar_uses_tensor_cores(program);
+    return is_tf32 ? "tf32" : ar_kernel_type(program->operand);
+}
+
+static void declare_product(printer *out, int number, const resident_product *product,
+                            product_sizes sizes)
+{
+    const gpu_program *program = out->build->work->program;
+    product_tiling tiling = product->tiling;
+    AR_PRINT(out, setup,
+             "struct S%d { enum { RESULTS = %" PRId64 ", WIDTH = %" PRId64 ", SLICE = %" PRId64
+             ", DEPTH_BYTES = %" PRId64 ", TERM_PITCH = %" PRId64 ",\n",
+             number, sizes.results, sizes.width, sizes.slice, sizes.depth_bytes, sizes.term_pitch);
+    AR_PRINT(out, setup,
+             "ACROSS = %d, DOWN = %d, TILES = %d, CHUNKS = %d, KEPT = %d, BATCH = %d,\n",
+             tiling.across, tiling.down, tiling.tiles, tiling.chunks, tiling.kept, tiling.batch);
+    AR_PRINT(out, setup,
+             "USES_TENSOR_CORES = %d, SUM_PLACE = L::MAILBOX_BYTES + %" PRId64
+             ", SPARE_PLACE = SUM_PLACE + %" PRId64 " }; };\n",
+             ar_uses_tensor_cores(program), out->product_bytes, sizes.sum_bytes);
+    const char *packed = ar_argument(out, (gpu_view){product->packed}, ACCESS_READ);
+    AR_PRINT(out, setup, "const product<L, %s, S%d> p%d(%s, at);\n", operand_type(program), number,
+             number, packed);
+    out->product_bytes += sizes.sum_bytes + sizes.spare_bytes;
+}
+
+void ar_print_product(printer *out, const resident_product *product)
+{
+    const gpu_program *program = out->build->work->program;
+    const gpu_layout *layout = &out->kernel->layout;
+    const plan_step *step = product->step;
+    product_sizes sizes = ar_product_sizes(out->build, layout, product);
+    ar_flush_reductions(out);
+    int number =
+        add_mailbox(out, layout->rows * sizes.term_pitch, 1, layout->rows * sizes.depth_bytes);
+    declare_product(out, number, product, sizes);
+
+    int64_t start = 0;
+    for (int t = 0; t < step->terms.count; t++) {
+        int64_t width = out->build->values[step->terms.items[t].value].width;
+        int name = ar_obtain(out, step->terms.items[t].value);
+        int columns = ar_columns(out, width);
+        AR_PRINT(out, body,
+                 "put_term<%s, %" PRId64 ">(m%d, at.row * S%d::TERM_PITCH + %" PRId64
+                 ", v%d, c%d, at);\n",
+                 operand_type(program), width, number, number, start, name, columns);
+        start += ar_padded_width(width) * ar_type_bytes(program->operand);
+    }
+    print_delivery(out, number,
+                   ar_format(out->scope, "p%d.multiply(m%d.arrived);\n", number, number));
+    for (int r = 0; r < step->results.count; r++) {
+        int name = ar_name(out, product->first_result + r, &out->temporaries);
+        int columns = ar_columns(out, sizes.width);
+        AR_PRINT(out, body, "p%d.collect(v%d, %d, c%d, at);\n", number, name, r, columns);
+    }
+}
+
+/* ---- Packing. The blocks take turns over the pieces, one for each result and term. */
+
+static void print_pieces(printer *out, const gpu_layout *team, const resident_product *product)
+{
+    const loop_builder *build = out->build;
+    const plan_step *step = product->step;
+    gpu_layout *layout = &out->kernel->layout;
+    product_sizes sizes = ar_product_sizes(build, team, product);
+    int64_t outputs = team->members * sizes.slice;
+    const char *packed = ar_argument(out, (gpu_view){product->packed}, ACCESS_WRITE);
+    for (int r = 0; r < step->results.count; r++) {
+        plan_array matrix = step->results.items[r].matrix;
+        int64_t output_stride = step->results.items[r].transposed ? matrix.pitch : 1;
+        int64_t depth_stride = step->results.items[r].transposed ? 1 : matrix.pitch;
+        int64_t start = r * outputs * sizes.depth_bytes;
+        for (int t = 0; t < step->terms.count; t++) {
+            int64_t depth = build->values[step->terms.items[t].value].width;
+            int64_t bytes = ar_padded_width(depth) * ar_type_bytes(build->work->program->operand);
+            gpu_view corner = {matrix.buffer, matrix.column * output_stride +
+                                                  step->terms.items[t].depth * depth_stride};
+            const char *array = ar_argument(out, corner, ACCESS_READ);
+            AR_PRINT(out, body,
+                     "case %d: return pack<%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                     ", %" PRId64 ">(%s + %" PRId64 ", %" PRId64 ", %s, share, shares);\n",
+                     layout->members++, operand_type(build->work->program),
+                     ar_kernel_type(ar_view_type(build, corner)), sizes.width, outputs, depth,
+                     output_stride, depth_stride, packed, start, sizes.depth_bytes, array);
+            layout->teams =
+                ar_max(layout->teams, ar_divide_up(outputs * bytes / 16, PACKER_THREADS));
+            start += bytes;
+        }
+    }
+}
+
+void ar_print_packer(const loop_builder *build, const kernel_draft *draft)
+{
+    gpu_kernel *packer = draft->packer;
+    *packer = (gpu_kernel){{.threads = PACKER_THREADS}, SPAN_FIXED, .is_packer = true};
+    printer out = {build, build->scope, packer};
+    for (int i = 0; i < draft->section->items.count; i++)
+        if (draft->section->items.items[i].product)
+            print_pieces(&out, &draft->kernel->layout, draft->section->items.items[i].product);
+    if (draft->offices != NONE) {
+        const gpu_array *offices = &build->work->arrays.items[draft->offices];
+        const char *array = ar_argument(&out, (gpu_view){draft->offices}, ACCESS_WRITE);
+        AR_PRINT(&out, body, "case %d: return clear_offices(%s, %" PRId64 ", share, shares);\n",
+                 packer->layout.members++, array, offices->rows * offices->pitch);
+    }
+    int pieces = packer->layout.members;
+    packer->layout.teams =
+        ar_min(packer->layout.teams,
+               ar_divide_up(8 * (int64_t)build->work->program->target->processors, pieces));
+    ar_finish_kernel(
+        &out, ar_format(build->scope,
+                        "const i64 share = block_index() / %d, shares = block_count() / %d;\n"
+                        "switch (block_index() %% %d) {\n%s}\n",
+                        pieces, pieces, pieces, out.body.text));
+}

@@ -1,0 +1,108 @@
+/* explain.c: schedules and jobs as text, and the list of schedules that a user gives. */
+#include "device/gpu/work.h"
+
+static const char *const schedule_names[SCHEDULE_COUNT] = {"block", "cluster", "grid", "steps"};
+
+anyrnn_status ar_read_schedules(const char *list, gpu_target *target, anyrnn_error *error)
+{
+    for (const char *next = list ? list : "block,cluster,grid,steps";; next++) {
+        size_t length = strcspn(next, ",");
+        int found = 0;
+        while (found < SCHEDULE_COUNT && (strlen(schedule_names[found]) != length ||
+                                          strncmp(schedule_names[found], next, length) != 0))
+            found++;
+        if (found == SCHEDULE_COUNT)
+            return AR_INVALID(
+                error,
+                "schedules (or ANYRNN_SCHEDULES) is \"%s\", expected any of block, cluster, "
+                "grid and steps, separated by commas",
+                list);
+        target->allows[found] = true;
+        next += length;
+        if (*next == '\0')
+            return ANYRNN_OK;
+    }
+}
+
+text_line ar_schedules_text(const gpu_target *target)
+{
+    text_line names = {0};
+    for (int i = 0; i < SCHEDULE_COUNT; i++)
+        if (target->allows[i])
+            ar_append_text(&names, "%s%s", names.text[0] ? "," : "", schedule_names[i]);
+    return names;
+}
+
+static bool is_recurrence(const gpu_job *job)
+{
+    return job->kind == JOB_STEPS || (job->kernel && job->kernel->is_resident);
+}
+
+static void append_schedule(text_line *line, const gpu_job *job)
+{
+    const gpu_layout *layout = job->kernel ? &job->kernel->layout : NULL;
+    if (layout)
+        ar_append_text(line, "%s blocks=%d rows=%d threads=%d", schedule_names[layout->schedule],
+                       layout->members, layout->rows, layout->threads);
+    else
+        ar_append_text(line, "%s launches=%d", schedule_names[SCHEDULE_STEPS], job->body.count);
+}
+
+void ar_summarize_work(const gpu_work *work, text_line *line)
+{
+    ar_append_text(line, "sm_%d jobs=%d", work->program->target->architecture, work->jobs.count);
+    for (int j = 0; j < work->jobs.count; j++) {
+        if (is_recurrence(&work->jobs.items[j])) {
+            ar_append_text(line, " ");
+            append_schedule(line, &work->jobs.items[j]);
+            return;
+        }
+    }
+}
+
+static void append_job(text_line *line, const gpu_job *job)
+{
+    static const char *const kinds[] = {[JOB_TABLES] = "list the tokens",
+                                        [JOB_CLEAR] = "clear padding",
+                                        [JOB_TOTAL] = "finish a total",
+                                        [JOB_CONVERT] = "convert a matrix",
+                                        [JOB_OPERATION] = "whole arrays"};
+    if (is_recurrence(job)) {
+        ar_append_text(line, "recurrence: ");
+        append_schedule(line, job);
+    } else if (job->kind == JOB_PRODUCT) {
+        ar_append_text(line, "%sproduct %" PRId64 " by %" PRId64,
+                       job->product.is_outer ? "outer " : "", job->product.depth,
+                       job->product.width);
+    } else if (job->kind == JOB_KERNEL) {
+        ar_append_text(line, job->kernel->is_packer ? "pack matrices" : "fused kernel");
+    } else {
+        ar_append_text(line, "%s", kinds[job->kind]);
+    }
+    if (job->kernel)
+        ar_append_text(line, " (k%d)", job->kernel->source);
+}
+
+void ar_print_work(const gpu_work *work, const anyrnn_report *report)
+{
+    text_line line = {"  gpu "};
+    ar_summarize_work(work, &line);
+    ar_print_line(report, &line);
+    for (int j = 0; j < work->jobs.count; j++) {
+        const gpu_job *job = &work->jobs.items[j];
+        if (j == 0 || job->task != job[-1].task) {
+            ar_append_text(&line, "  %s",
+                           !job->task->loop           ? "whole arrays"
+                           : job->task->loop->reverse ? "reverse loop"
+                                                      : "loop");
+            ar_print_line(report, &line);
+            ar_print_task(work->program->plan, job->task, report);
+        }
+        ar_append_text(&line, "    job %d, lane %d: ", j, job->lane);
+        append_job(&line, job);
+        for (int lane = 0; lane < LANE_COUNT; lane++)
+            if (job->awaited[lane] != NONE)
+                ar_append_text(&line, ", after job %d", job->awaited[lane]);
+        ar_print_line(report, &line);
+    }
+}

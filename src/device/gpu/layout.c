@@ -1,0 +1,403 @@
+/* layout.c: lays a kernel out over threads and blocks. For a recurrence, it tries every schedule,
+ * team and tiling that fits the device, and takes the one with the fewest estimated cycles a step.
+ */
+#include "device/gpu/loop.h"
+
+#include <math.h>
+
+enum {
+    CHUNK_BYTES = 64,
+    TILE = 16,
+    MOST_ROWS = 64,
+    MOST_OWNED = 16,     /* columns of a value in one thread of a team with products */
+    SPARE_REGISTERS = 44 /* for addresses, counters and the terms in flight */
+};
+
+static int power_from(int64_t number, int most)
+{
+    int power = 1;
+    while (power < number && power < most)
+        power *= 2;
+    return power;
+}
+
+gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces, int threads,
+                         int vector)
+{
+    while (widest % vector != 0)
+        vector /= 2;
+    int lanes = power_from(widest / vector, threads);
+    if (reduces && lanes == 2 * WARP)
+        lanes = WARP; /* which then needs no shared memory */
+    int members = reduces ? 1 : (int)ar_divide_up(widest, (int64_t)lanes * vector);
+    return (gpu_layout){
+        SCHEDULE_BLOCK,  threads, lanes,    vector,
+        threads / lanes, members, !reduces, ar_max(1, 16 * target->processors / members)};
+}
+
+int64_t ar_slice_of(const gpu_layout *layout, int64_t width)
+{
+    return layout->has_strips ? (int64_t)layout->lanes * layout->vector
+                              : ar_padded_width(ar_divide_up(width, layout->members));
+}
+
+product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layout,
+                               const resident_product *product)
+{
+    const gpu_program *program = build->work->program;
+    const plan_step *step = product->step;
+    product_tiling tiling = product->tiling;
+    product_sizes sizes = {step->results.count, build->values[step->writes.items[0]].width};
+    sizes.slice = ar_slice_of(layout, sizes.width);
+    for (int t = 0; t < step->terms.count; t++)
+        sizes.depth_bytes += ar_padded_width(build->values[step->terms.items[t].value].width) *
+                             ar_type_bytes(program->operand);
+    /* An odd number of chunks puts neighbouring rows into different banks. */
+    sizes.term_pitch = ((int64_t)tiling.down * tiling.chunks | 1) * CHUNK_BYTES;
+    sizes.sum_bytes = (int64_t)tiling.down * layout->rows *
+                      (tiling.across * tiling.tiles * TILE + 4) * ar_type_bytes(program->real);
+    sizes.spare_bytes =
+        (int64_t)(tiling.chunks - tiling.kept) * tiling.tiles * 32 * layout->threads;
+    return sizes;
+}
+
+/* ---- What a stage does, apart from its products */
+
+typedef struct stage_profile {
+    int64_t widest;
+    int instructions, reductions, reduction_rounds;
+    int held_values, moved_values; /* by a thread across a product, and to or from memory */
+    double issues;                 /* machine instructions for a column */
+    bool goes_through_memory;
+} stage_profile;
+
+static double issues_of(int function)
+{
+    if (function == ANYRNN_SIGMOID || function == ANYRNN_EXP)
+        return 6;
+    bool is_cheap =
+        function == ANYRNN_NEGATE || function == ANYRNN_ABS || function == ANYRNN_RELU ||
+        (function >= ANYRNN_ADD && function != ANYRNN_POWER && function != ANYRNN_DIVIDE);
+    return is_cheap ? 1.3 : 12;
+}
+
+static void profile_instructions(const loop_builder *build, const plan_step *step,
+                                 stage_profile *profile)
+{
+    for (int i = 0; i < step->instructions.count; i++) {
+        const plan_instruction *instruction = &step->instructions.items[i];
+        int *round = &build->values[instruction->result].reduction_round;
+        for (int k = 0; k < instruction->operand_count; k++)
+            *round = (int)ar_max(*round, build->values[instruction->operands[k]].reduction_round);
+        *round += ar_is_reduction(instruction->function);
+        profile->reduction_rounds = (int)ar_max(profile->reduction_rounds, *round);
+        profile->reductions += ar_is_reduction(instruction->function);
+        profile->issues += issues_of(instruction->function);
+        profile->goes_through_memory |= ar_goes_through_memory(build, instruction->function);
+    }
+    profile->instructions += step->instructions.count;
+}
+
+static void profile_values(const loop_builder *build, const int_list *values,
+                           const plan_stage *stage, stage_profile *profile)
+{
+    for (int i = 0; i < values->count; i++) {
+        const plan_value *value = &build->loop->values.items[values->items[i]];
+        if (build->values[values->items[i]].profiled_in == stage)
+            continue;
+        build->values[values->items[i]].profiled_in = stage;
+        profile->widest = ar_max(profile->widest, value->width);
+        bool moves = value->place == PLACE_CHUNK || value->place == PLACE_TOKENS;
+        profile->moved_values += moves;
+        profile->held_values +=
+            moves || value->place == PLACE_STATE || value->place == PLACE_UNIFORM;
+        if (build->values[values->items[i]].source == FROM_ADDEND)
+            profile->held_values += 2;
+    }
+}
+
+static stage_profile profile_stage(const loop_builder *build, const plan_stage *stage)
+{
+    stage_profile profile = {.widest = 1};
+    for (int s = stage->first_step; s < stage->end_step; s++) {
+        const plan_step *step = &build->loop->steps.items[s];
+        profile_instructions(build, step, &profile);
+        profile_values(build, &step->reads, stage, &profile);
+        profile_values(build, &step->writes, stage, &profile);
+    }
+    profile.issues += 5.0 * profile.moved_values;
+    for (int s = stage->first_step; s < stage->end_step; s++) /* later stages count from 0 */
+        for (int i = 0; i < build->loop->steps.items[s].writes.count; i++)
+            build->values[build->loop->steps.items[s].writes.items[i]].reduction_round = 0;
+    return profile;
+}
+
+/* ---- Estimates, in cycles. The constants are a Hopper GPU's. */
+
+typedef struct search {
+    const loop_builder *build;
+    const gpu_program *program;
+    stage_profile profile;
+    resident_product *products;
+    int product_count;
+    double best_cycles;
+    gpu_layout best;
+} search;
+
+static double exchange_cycles(const gpu_layout *layout, int64_t bytes)
+{
+    if (layout->schedule == SCHEDULE_BLOCK)
+        return 50;
+    if (layout->schedule == SCHEDULE_CLUSTER)
+        return 400 + 6 * layout->members + (double)bytes / 20;
+    return 2000 + 2 * layout->members + (double)bytes / 25;
+}
+
+static int owned_columns(const gpu_layout *layout, int64_t width)
+{
+    return (int)ar_divide_up(ar_slice_of(layout, width), layout->lanes);
+}
+
+static double working_warps(const gpu_layout *layout)
+{
+    return (double)ar_divide_up((int64_t)layout->rows * layout->lanes, WARP);
+}
+
+/* The rows, or with tensor cores the groups of 8, that a product goes through. */
+static int row_groups(const search *find, const gpu_layout *layout)
+{
+    return ar_uses_tensor_cores(find->program) ? (int)ar_divide_up(layout->rows, 8) : layout->rows;
+}
+
+static double multiply_cycles(const search *find, const gpu_layout *layout, product_tiling tiling,
+                              product_sizes sizes)
+{
+    int groups = row_groups(find, layout);
+    double warps = (double)layout->threads / WARP;
+    double passes = (double)groups / tiling.batch;
+    double fragments = 2.0 * tiling.chunks * tiling.tiles;
+    double shared = (double)sizes.spare_bytes / 128 * passes;
+    if (ar_uses_tensor_cores(find->program)) {
+        double chain = 33.0 * tiling.chunks * (tiling.batch * tiling.tiles <= 2 ? 1 : 2) * passes;
+        shared += warps * tiling.chunks * (double)ar_divide_up(layout->rows, 2);
+        return fmax(fmax(1.7 * warps * fragments * groups, chain), shared) +
+               (4 * warps * tiling.tiles * groups + 60 * passes);
+    }
+    double slowness =
+        find->program->real == ANYRNN_FLOAT64 ? find->program->target->double_ratio : 1;
+    double each = 16.0 / (double)ar_type_bytes(find->program->operand) * slowness;
+    double issues = groups * (fragments * each + tiling.chunks + 7 * tiling.tiles);
+    shared += 2 * warps * tiling.chunks * groups;
+    return fmax(issues * fmax(warps / 4, 1.5), shared) + 90 * passes;
+}
+
+static double product_cycles(const search *find, const gpu_layout *layout,
+                             const resident_product *product)
+{
+    product_sizes sizes = ar_product_sizes(find->build, layout, product);
+    double reads =
+        (double)(sizes.results * product->tiling.down * owned_columns(layout, sizes.width));
+    double collect = 30 + fmax(2 * reads + 4 * product->tiling.down, reads * working_warps(layout));
+    return exchange_cycles(layout, layout->rows * sizes.depth_bytes) +
+           multiply_cycles(find, layout, product->tiling, sizes) + collect;
+}
+
+/* Shared memory and registers that are still free. */
+typedef struct room {
+    int64_t bytes;
+    int registers;
+} room;
+
+static int64_t shared_bytes_of(const gpu_layout *layout, product_sizes sizes)
+{
+    int copies = layout->schedule == SCHEDULE_CLUSTER ? 2 : 1;
+    return 16 + copies * layout->rows * sizes.term_pitch + sizes.sum_bytes + sizes.spare_bytes;
+}
+
+static product_tiling tiling_across(const search *find, const gpu_layout *layout,
+                                    product_sizes sizes, int across, int registers)
+{
+    int down = layout->threads / WARP / across;
+    product_tiling tiling = {across, down,
+                             (int)ar_divide_up(sizes.results * sizes.slice, (int64_t)TILE * across),
+                             (int)ar_divide_up(sizes.depth_bytes, (int64_t)CHUNK_BYTES * down)};
+    int groups = row_groups(find, layout);
+    tiling.batch = (int)ar_max(1, ar_min(ar_min(groups, 4), 8 / tiling.tiles));
+    while (groups % tiling.batch != 0)
+        tiling.batch--;
+    int sum_words =
+        ar_uses_tensor_cores(find->program) ? 4 : (int)ar_type_bytes(find->program->real) / 2;
+    registers -= tiling.batch * (tiling.tiles * sum_words + 4);
+    tiling.kept = registers < 0 ? NONE : (int)ar_min(tiling.chunks, registers / (8 * tiling.tiles));
+    return tiling;
+}
+
+/* Gives the product its best tiling within `left`, and takes from that. Infinity if there is none.
+ */
+static double tile_product(const search *find, const gpu_layout *layout, resident_product *product,
+                           room *left)
+{
+    product_sizes sizes = ar_product_sizes(find->build, layout, product);
+    double best = INFINITY;
+    for (int across = 1; across <= layout->threads / WARP; across *= 2) {
+        resident_product trial = {product->step,
+                                  tiling_across(find, layout, sizes, across, left->registers)};
+        if (trial.tiling.kept < 0 ||
+            shared_bytes_of(layout, ar_product_sizes(find->build, layout, &trial)) > left->bytes)
+            continue;
+        double cycles = product_cycles(find, layout, &trial);
+        if (cycles < best)
+            *product = trial;
+        best = fmin(best, cycles);
+    }
+    left->bytes -= shared_bytes_of(layout, ar_product_sizes(find->build, layout, product));
+    left->registers -= 8 * product->tiling.tiles * product->tiling.kept;
+    return best;
+}
+
+/* A cluster's members stay within a step of each other only if each has something to send. */
+static bool all_members_send(const search *find, const gpu_layout *layout)
+{
+    bool sends = find->profile.reductions > 0;
+    for (int p = 0; p < find->product_count; p++) {
+        const plan_step *step = find->products[p].step;
+        for (int t = 0; t < step->terms.count; t++) {
+            int64_t width = find->build->values[step->terms.items[t].value].width;
+            sends |= ar_divide_up(width, ar_slice_of(layout, width)) == layout->members;
+        }
+    }
+    return sends;
+}
+
+static double step_cycles(const search *find, const gpu_layout *layout)
+{
+    const stage_profile *profile = &find->profile;
+    int owned = owned_columns(layout, profile->widest);
+    int words = (int)ar_type_bytes(find->program->real) / 4;
+    int64_t part_bytes =
+        4 * words * layout->rows * layout->members * ar_divide_up(layout->lanes, WARP);
+    room left = {find->program->target->shared_bytes - profile->reductions * (32 + 2 * part_bytes),
+                 (int)ar_min(255, 65536 / layout->threads) - SPARE_REGISTERS -
+                     owned * words * (profile->held_values + 2)};
+    if (owned > MOST_OWNED ||
+        (layout->schedule == SCHEDULE_CLUSTER && !all_members_send(find, layout)))
+        return INFINITY;
+    double cycles = profile->issues * fmax(1.5 + owned, owned * working_warps(layout) / 4) +
+                    profile->reduction_rounds * (150 + exchange_cycles(layout, part_bytes));
+    for (int p = 0; p < find->product_count; p++)
+        cycles += tile_product(find, layout, &find->products[p], &left);
+    return cycles + layout->threads / 16.0; /* the barriers */
+}
+
+static void spread_rows(const search *find, gpu_layout *layout)
+{
+    int64_t slice = ar_slice_of(layout, find->profile.widest);
+    layout->lanes = power_from(slice, layout->threads);
+    while (layout->lanes * layout->rows > layout->threads)
+        layout->lanes /= 2;
+    layout->vector = 8;
+    while (owned_columns(layout, find->profile.widest) % layout->vector != 0)
+        layout->vector /= 2;
+}
+
+/* `capacity` teams of this size run at once. Each takes as many rows as it has room for. */
+static void try_team(search *find, gpu_layout layout, int capacity)
+{
+    int64_t batch = find->build->scan.batch;
+    int abreast = find->build->abreast;
+    int64_t teams = ar_max(1, capacity / abreast);
+    int most_rows =
+        (int)ar_min(ar_min(MOST_ROWS, layout.threads / 4), ar_divide_up(batch, teams) + 7);
+    for (layout.rows = 1; capacity > 0 && layout.rows <= ar_min(most_rows, batch); layout.rows++) {
+        int64_t groups = ar_divide_up(batch, layout.rows);
+        int64_t busy = ar_min(groups, teams);
+        spread_rows(find, &layout);
+        layout.teams = layout.schedule == SCHEDULE_BLOCK ? INT32_MAX : teams;
+        double turns =
+            (double)(ar_divide_up(groups, teams) * ar_divide_up(busy * abreast, capacity));
+        /* Of two that are as fast, prefer the one that leaves more of the GPU to other work. */
+        double share =
+            (double)(busy * layout.members * abreast) / find->program->target->processors;
+        double cycles = turns * step_cycles(find, &layout) * (1 + 0.03 * fmin(share, 1));
+        if (cycles < find->best_cycles) {
+            find->best_cycles = cycles;
+            find->best = layout;
+        }
+    }
+}
+
+static void try_teams(search *find, int threads)
+{
+    const gpu_target *target = find->program->target;
+    for (int members = 1; members <= target->processors; members++) {
+        gpu_layout layout = {.threads = threads, .members = members};
+        if (ar_divide_up(find->profile.widest, ar_slice_of(&layout, find->profile.widest)) !=
+            members)
+            continue; /* fewer members have the same slices */
+        int capacities[] = {
+            [SCHEDULE_BLOCK] = members == 1 ? target->processors : 0,
+            [SCHEDULE_CLUSTER] = members <= LARGEST_CLUSTER ? target->clusters[members] : 0,
+            [SCHEDULE_GRID] = target->cooperates ? target->processors / members : 0};
+        for (layout.schedule = 0; layout.schedule < SCHEDULE_STEPS; layout.schedule++)
+            if (target->allows[layout.schedule])
+                try_team(find, layout, capacities[layout.schedule]);
+    }
+}
+
+/* A launch counts for more than it takes in a CUDA graph, since outside one the host is the limit.
+ */
+static double stepwise_cycles(const search *find)
+{
+    enum { LAUNCH = 5500, BYTES_A_CYCLE = 14 };
+    const gpu_program *program = find->program;
+    double processors = program->target->processors;
+    double batch = find->build->scan.batch;
+    double bytes = (double)ar_type_bytes(program->operand);
+    double rate = ar_uses_tensor_cores(program) ? 1800 / bytes
+                  : bytes == 8                  ? 100.0 / program->target->double_ratio
+                                                : 100;
+    double cycles = batch * (double)find->profile.widest * 4 * (find->profile.moved_values + 6) /
+                    (BYTES_A_CYCLE * processors);
+    for (int p = 0; p < find->product_count; p++) {
+        product_sizes sizes =
+            ar_product_sizes(find->build, &(gpu_layout){.members = 1}, &find->products[p]);
+        double elements = (double)(sizes.results * sizes.width) * (double)sizes.depth_bytes / bytes;
+        cycles += 2 * LAUNCH + elements * (batch / rate + bytes / (2 * BYTES_A_CYCLE)) / processors;
+    }
+    return cycles;
+}
+
+static _Noreturn void refuse(const search *find)
+{
+    AR_RAISE(find->build->scope, ANYRNN_UNSUPPORTED,
+             "a recurrence %" PRId64
+             " wide fits none of the schedules \"%s\" on this device, expected "
+             "\"steps\" among them, which takes any",
+             find->profile.widest, ar_schedules_text(find->program->target).text);
+}
+
+gpu_layout ar_choose_layout(const loop_builder *build, const plan_stage *stage,
+                            resident_product *products, int count)
+{
+    const gpu_program *program = build->work->program;
+    const bool *allows = program->target->allows;
+    search find = {build,    program,         profile_stage(build, stage), products, count,
+                   INFINITY, {SCHEDULE_STEPS}};
+    const stage_profile *profile = &find.profile;
+    bool may_reside = !profile->goes_through_memory &&
+                      profile->instructions <= MOST_SECTION_ITEMS &&
+                      (allows[SCHEDULE_BLOCK] || allows[SCHEDULE_CLUSTER] || allows[SCHEDULE_GRID]);
+    if (may_reside &&
+        count == 0) /* no matrix to spread: blocks that never meet serve for all three */
+        return ar_row_layout(program->target, profile->widest, profile->reductions > 0,
+                             profile->reductions > 0 ? 256 : 128, 1);
+    if (allows[SCHEDULE_STEPS])
+        find.best_cycles = stepwise_cycles(&find);
+    for (int threads = 128; may_reside && threads <= 512; threads *= 2)
+        try_teams(&find, threads);
+    if (isinf(find.best_cycles))
+        refuse(&find);
+    if (find.best.schedule != SCHEDULE_STEPS)
+        step_cycles(&find, &find.best); /* leaves its tilings in the products */
+    return find.best;
+}

@@ -1,0 +1,219 @@
+/* order.c: lets scratch arrays share memory, and deals jobs to lanes that run side by side. A job
+ * waits for just those earlier ones whose memory it touches. */
+#include "device/gpu/work.h"
+
+static void add_access(const gpu_work *work, access_list *list, gpu_view view, access_kind kind)
+{
+    if (view.array != NONE && kind != ACCESS_FLAG)
+        AR_APPEND(work->scope, *list, ((gpu_access){view, kind}));
+}
+
+static void list_accesses(const gpu_work *work, const gpu_job *job, access_list *list)
+{
+    add_access(work, list, job->a, ACCESS_READ);
+    add_access(work, list, job->b, ACCESS_READ);
+    add_access(work, list, job->c, job->product.adds ? ACCESS_AMEND : ACCESS_WRITE);
+    for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
+        add_access(work, list, job->kernel->arguments.items[i].view,
+                   job->kernel->arguments.items[i].kind);
+    for (int i = 0; i < job->task->operands.count; i++)
+        add_access(work, list, (gpu_view){job->task->operands.items[i]}, ACCESS_READ);
+    if (job->task->loop && job->kind != JOB_TABLES && job->kind != JOB_CLEAR &&
+        (job->kind != JOB_PRODUCT || job->product.is_outer) &&
+        (!job->kernel || !job->kernel->is_packer))
+        add_access(work, list, (gpu_view){work->tables[job->task->loop->scan->id]}, ACCESS_READ);
+    for (int i = 0; i < job->body.count; i++)
+        list_accesses(work, &job->body.items[i], list);
+}
+
+/* ---- Sharing memory */
+
+typedef struct lifetime {
+    int first, last; /* jobs */
+} lifetime;
+
+static int *number_waves(const gpu_work *work)
+{
+    const wave_list *waves = &work->program->plan->parts[work->variant.part];
+    int *wave_of = AR_NEW(work->scope, int, work->program->plan->task_count);
+    for (int w = 0; w < waves->count; w++)
+        for (int t = 0; t < waves->items[w].count; t++)
+            wave_of[waves->items[w].items[t].id] = w;
+    return wave_of;
+}
+
+static int64_t row_bytes(const gpu_array *array)
+{
+    return ar_times(array->pitch, ar_type_bytes(array->type));
+}
+
+/* Only arrays of much the same size: then little is wasted, and few jobs wait that need not. */
+static bool are_alike(const gpu_array *a, const gpu_array *b)
+{
+    if (a->extent != b->extent || a->scan != b->scan || a->rows != b->rows)
+        return false;
+    if (a->extent == EXTENT_SHAPE)
+        return ar_same_shape(a->shape, b->shape);
+    return row_bytes(a) < 2 * row_bytes(b) && row_bytes(b) < 2 * row_bytes(a);
+}
+
+/* The tasks of one wave keep apart, so that they can run at once. */
+static bool has_ended(const gpu_work *work, const int *wave_of, lifetime earlier, int job)
+{
+    const plan_task *ended = work->jobs.items[earlier.last].task;
+    const plan_task *begun = work->jobs.items[job].task;
+    return earlier.last < job && (ended == begun || wave_of[ended->id] < wave_of[begun->id]);
+}
+
+static void share_memory(gpu_work *work, const access_list *accesses)
+{
+    gpu_array *arrays = work->arrays.items;
+    lifetime *lives = AR_NEW(work->scope, lifetime, work->arrays.count);
+    int_list by_birth = {0};
+    for (int a = 0; a < work->arrays.count; a++)
+        arrays[a].memory_of = NONE;
+    for (int j = 0; j < work->jobs.count; j++) {
+        for (int i = 0; i < accesses[j].count; i++) {
+            int a = accesses[j].items[i].view.array;
+            if (arrays[a].memory_of == NONE && arrays[a].home == HOME_SCRATCH)
+                AR_APPEND(work->scope, by_birth, a);
+            lives[a] = (lifetime){arrays[a].memory_of == NONE ? j : lives[a].first, j};
+            arrays[a].memory_of = a;
+        }
+    }
+
+    const int *wave_of = number_waves(work);
+    int_list tenants = {0}; /* the latest array in each piece of memory */
+    for (int i = 0; i < by_birth.count; i++) {
+        int a = by_birth.items[i];
+        int place = 0;
+        while (place < tenants.count &&
+               !(are_alike(&arrays[a], &arrays[tenants.items[place]]) &&
+                 has_ended(work, wave_of, lives[tenants.items[place]], lives[a].first)))
+            place++;
+        if (place == tenants.count)
+            AR_APPEND(work->scope, tenants, a);
+        arrays[a].memory_of = arrays[tenants.items[place]].memory_of;
+        tenants.items[place] = a;
+    }
+}
+
+/* ---- Lanes */
+
+/* A set of jobs that is closed under waiting: those of each lane before this number. */
+typedef struct job_set {
+    int before[LANE_COUNT];
+} job_set;
+
+typedef struct memory_history {
+    int tenant;
+    job_set writers, readers;
+} memory_history;
+
+typedef struct dealing {
+    gpu_work *work;
+    memory_history *histories; /* by the array that has the memory */
+    job_set lanes[LANE_COUNT]; /* what is done once each lane's latest job is */
+    int64_t *ends;             /* by job: a rough time */
+} dealing;
+
+static void include(job_set *set, job_set more)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        set->before[lane] = (int)ar_max(set->before[lane], more.before[lane]);
+}
+
+static memory_history *history_of(const dealing *deal, int array)
+{
+    memory_history *history = &deal->histories[deal->work->arrays.items[array].memory_of];
+    if (history->tenant != array) {
+        include(&history->readers, history->writers);
+        history->tenant = array;
+    }
+    return history;
+}
+
+static int64_t end_of(const dealing *deal, int before)
+{
+    return before ? deal->ends[before - 1] : 0;
+}
+
+/* Only the order of magnitude matters: short jobs must not queue behind a recurrence. */
+static int64_t duration_of(const gpu_job *job)
+{
+    if (job->kind == JOB_STEPS || (job->kernel && job->kernel->is_resident))
+        return 100;
+    return job->kind == JOB_PRODUCT ? 10 : 1;
+}
+
+/* The lane where the job starts first; of those, one where it follows a job that it needs. */
+static int choose_lane(const dealing *deal, job_set needed, int64_t *start)
+{
+    int64_t ready = 0;
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        ready = ar_max(ready, end_of(deal, needed.before[lane]));
+    int best = 0;
+    int64_t best_rank = INT64_MAX;
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        int latest = deal->lanes[lane].before[lane];
+        int64_t free_at = end_of(deal, latest);
+        int64_t rank = latest > needed.before[lane] ? ar_max(free_at, ready) + 1
+                       : free_at < ready            ? ready
+                                                    : -1;
+        if (rank < best_rank) {
+            best = lane;
+            best_rank = rank;
+            *start = ar_max(free_at, ready);
+        }
+    }
+    return best;
+}
+
+static void deal_job(dealing *deal, int index, access_list accesses)
+{
+    job_set needed = {0};
+    for (int i = 0; i < accesses.count; i++) {
+        const memory_history *history = history_of(deal, accesses.items[i].view.array);
+        if (accesses.items[i].kind != ACCESS_READ)
+            include(&needed, history->readers);
+        if (accesses.items[i].kind != ACCESS_WRITE)
+            include(&needed, history->writers);
+    }
+    gpu_job *jobs = deal->work->jobs.items;
+    int64_t start = 0;
+    int own = jobs[index].lane = choose_lane(deal, needed, &start);
+    deal->ends[index] = start + duration_of(&jobs[index]);
+    job_set *done = &deal->lanes[own];
+    jobs[index].signal = NONE;
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        bool waits = needed.before[lane] > done->before[lane];
+        jobs[index].awaited[lane] = waits ? needed.before[lane] - 1 : NONE;
+        if (waits)
+            jobs[needed.before[lane] - 1].signal = 0;
+    }
+    include(done, needed);
+    done->before[own] = index + 1;
+    for (int i = 0; i < accesses.count; i++) {
+        memory_history *history = history_of(deal, accesses.items[i].view.array);
+        include(accesses.items[i].kind == ACCESS_READ ? &history->readers : &history->writers,
+                *done);
+    }
+}
+
+void ar_order_jobs(gpu_work *work)
+{
+    int count = work->jobs.count;
+    access_list *accesses = AR_NEW(work->scope, access_list, count);
+    for (int j = 0; j < count; j++)
+        list_accesses(work, &work->jobs.items[j], &accesses[j]);
+    share_memory(work, accesses);
+
+    dealing deal = {work, AR_NEW(work->scope, memory_history, work->arrays.count),
+                    .ends = AR_NEW(work->scope, int64_t, count)};
+    for (int j = 0; j < count; j++)
+        deal_job(&deal, j, accesses[j]);
+    int signals[LANE_COUNT] = {0};
+    for (int j = 0; j < count; j++)
+        if (work->jobs.items[j].signal != NONE)
+            work->jobs.items[j].signal = signals[work->jobs.items[j].lane]++;
+}

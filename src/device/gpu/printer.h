@@ -1,0 +1,75 @@
+/* printer.h: writing a kernel's text. It holds only numbers and our own names, never a user's. */
+#ifndef AR_GPU_PRINTER_H
+#define AR_GPU_PRINTER_H
+
+#include "device/gpu/loop.h"
+
+typedef struct source_text {
+    char *text; /* NULL if empty */
+    size_t length, capacity;
+} source_text;
+
+/* A resident kernel does its loads and stores while a step's first exchange is under way: the
+ * *lull*. There it stores what is finished, and fetches what the next step needs. */
+typedef struct lull_texts {
+    bool has_passed;
+    source_text before;        /* the step up to there */
+    source_text stores;        /* of values from before it */
+    source_text late_stores;   /* of values from after it, one step later */
+    source_text holds;         /* keep those until then */
+    source_text loads;         /* of values for after it */
+    source_text fetches;       /* for the next step */
+    source_text announcements; /* to the cache, for some steps on */
+} lull_texts;
+
+typedef struct printer {
+    const loop_builder *build;
+    ar_scope *scope;
+    gpu_kernel *kernel;
+    const gpu_section *section;
+    source_text setup;       /* before all loops */
+    source_text temporaries; /* declared for one token */
+    source_text body;        /* for a token `t` */
+    source_text ending;      /* after all loops */
+    lull_texts lull;
+    AR_LIST(int64_t) widths;
+    int_list reductions; /* whose parts have not been exchanged yet */
+    int names, mailboxes;
+    int64_t mailbox_bytes, product_bytes; /* of shared memory, in that order */
+} printer;
+
+/* text.c */
+void ar_print(ar_scope *scope, source_text *to, const char *format, ...) AR_PRINTF(3, 4);
+#define AR_PRINT(out, part, ...) ar_print((out)->scope, &(out)->part, __VA_ARGS__)
+
+static inline const char *ar_text(source_text of)
+{
+    return of.text ? of.text : "";
+}
+
+/* Makes what has been printed the kernel's source. */
+void ar_finish_kernel(printer *out, const char *frame);
+const char *ar_argument(printer *out, gpu_view view, access_kind kind);
+const char *ar_kernel_type(anyrnn_type type);
+/* The number n of the type C<n>, and of this thread's columns c<n>. */
+int ar_columns(printer *out, int64_t width);
+
+/* statements.c. Value number n is the array v<n>. */
+int ar_name(printer *out, int value, source_text *declared_in);
+/* Has the section load the value unless it has it. Returns its number. */
+int ar_obtain(printer *out, int value);
+/* Stores the copies that this section makes. */
+void ar_print_copies(printer *out, int value);
+void ar_print_items(printer *out);
+void ar_print_sinks(printer *out);
+void ar_print_initial(printer *out, source_text *to, const plan_step *step, int name,
+                      const char *token);
+void ar_print_final(printer *out, source_text *to, const plan_step *step, const char *condition);
+
+/* exchanges.c */
+bool ar_reductions_exchange(const gpu_layout *layout);
+void ar_flush_reductions(printer *out);
+void ar_print_product(printer *out, const resident_product *product);
+void ar_print_packer(const loop_builder *build, const kernel_draft *draft);
+
+#endif

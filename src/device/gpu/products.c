@@ -1,0 +1,294 @@
+/* products.c: large products, and the sums and writes that end a wide stage. The plan has cut them
+ * into pieces, such as an LSTM's gates; pieces that lie side by side in memory become one job
+ * again. */
+#include "device/gpu/loop.h"
+
+#include <stdlib.h>
+
+/* A result that more terms than this are added into keeps all its bits. */
+enum { MOST_ROUNDED_TERMS = 4 };
+
+static int operand_kind(const loop_builder *build)
+{
+    return ar_copy_kind(build, build->work->program->operand, build->body != NULL);
+}
+
+static gpu_view operand_view(const loop_builder *build, int value)
+{
+    return build->values[value].copies[operand_kind(build)].view;
+}
+
+static bool follows(gpu_view next, gpu_view first, int64_t elements)
+{
+    return next.array == first.array && next.offset == first.offset + elements;
+}
+
+/* The array that has a matrix in the operands' type. */
+static int matrix_array(loop_builder *build, int buffer, output_set wanted)
+{
+    gpu_work *work = build->work;
+    gpu_array converted = work->arrays.items[buffer];
+    if (converted.type == work->program->operand)
+        return buffer;
+    for (int j = work->jobs.count - 1; j >= 0 && work->jobs.items[j].task == build->task; j--) {
+        gpu_job *job = &work->jobs.items[j];
+        if (job->kind == JOB_CONVERT && job->a.array == buffer) {
+            job->wanted |= wanted;
+            return job->c.array;
+        }
+    }
+    converted.home = HOME_SCRATCH;
+    converted.type = work->program->operand;
+    gpu_job job = {JOB_CONVERT,   wanted,      build->task,
+                   .a = {buffer}, .b = {NONE}, .c = {ar_add_array(work, converted)}};
+    AR_APPEND(build->scope, work->jobs, job);
+    return job.c.array;
+}
+
+/* Adjacent results, and where they go. */
+typedef struct result_run {
+    const plan_result *first;
+    int64_t width;
+    gpu_view view;
+} result_run;
+
+static void multiply_run(loop_builder *build, const plan_step *step, result_run run)
+{
+    plan_array matrix = run.first->matrix;
+    int array = matrix_array(build, matrix.buffer, step->wanted);
+    const plan_term *terms = step->terms.items;
+    for (int t = 0, end; t < step->terms.count; t = end) {
+        gpu_view a = operand_view(build, terms[t].value);
+        int64_t depth = 0;
+        for (end = t; end < step->terms.count && terms[end].depth == terms[t].depth + depth &&
+                      follows(operand_view(build, terms[end].value), a, depth);
+             end++)
+            depth += build->values[terms[end].value].width;
+        gpu_job *job = ar_add_job(build, JOB_PRODUCT, step->wanted);
+        job->product = (gpu_product){depth, run.width, false, run.first->transposed, t > 0};
+        job->a = a;
+        job->b = (gpu_view){array,
+                            run.first->transposed ? matrix.column * matrix.pitch + terms[t].depth
+                                                  : terms[t].depth * matrix.pitch + matrix.column,
+                            matrix.pitch};
+        job->c = run.view;
+    }
+}
+
+static int by_matrix_column(const void *left, const void *right)
+{
+    const plan_array *a = &((const plan_result *)left)->matrix;
+    const plan_array *b = &((const plan_result *)right)->matrix;
+    if (a->buffer != b->buffer)
+        return a->buffer - b->buffer;
+    return (a->column > b->column) - (a->column < b->column);
+}
+
+/* The array that a result is headed for, if the product can write there itself. */
+static gpu_view destination_of(const loop_builder *build, const plan_step *step,
+                               const plan_result *result)
+{
+    const plan_value *planned = &build->loop->values.items[result->value];
+    const gpu_value *value = &build->values[result->value];
+    gpu_view view = {NONE};
+    if (build->body || result->addend != NONE)
+        return view;
+    if (planned->place == PLACE_TOKENS)
+        view = (gpu_view){planned->array.buffer, 0, ar_padded_width(planned->width)};
+    else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE)
+        view = ar_view_of(&value->write->array);
+    if (view.array != NONE && step->terms.count > MOST_ROUNDED_TERMS &&
+        ar_view_type(build, view) != build->work->program->real)
+        view.array = NONE;
+    return view;
+}
+
+static void define_result(loop_builder *build, const plan_step *step, const plan_result *result,
+                          gpu_view view, bool is_destination)
+{
+    gpu_value *value = &build->values[result->value];
+    int kind = ar_copy_kind(build, ar_view_type(build, view), build->body != NULL);
+    if (is_destination) {
+        value->copies[kind].view = view;
+        return;
+    }
+    int bare = ar_add_value(build, value->width, step->wanted);
+    build->values[bare].copies[kind].view = view;
+    bool adds = result->addend != NONE;
+    value->instruction = (plan_instruction){
+        adds ? ANYRNN_ADD : FN_COPY, result->value, 1 + adds, {bare, result->addend}, 0};
+    if (build->body)
+        ar_add_instruction(build, step, value->instruction);
+    else
+        ar_define(build, result->value, FROM_ADDEND, step);
+}
+
+static void copy_terms(loop_builder *build, const plan_step *step)
+{
+    /* A product's reads begin with its terms. */
+    ar_copy_values(build, step->reads.items, step->terms.count, operand_kind(build));
+    ar_close_section(build);
+}
+
+void ar_add_product(loop_builder *build, const plan_step *step)
+{
+    copy_terms(build, step);
+    int count = step->results.count;
+    plan_result results[MOST_RESULTS];
+    memcpy(results, step->results.items, (size_t)count * sizeof *results);
+    qsort(results, (size_t)count, sizeof *results, by_matrix_column);
+
+    const gpu_program *program = build->work->program;
+    int64_t width = build->values[results[0].value].width;
+    bool rounds = !build->body && step->terms.count <= MOST_ROUNDED_TERMS;
+    gpu_view fresh = ar_new_rows(build, rounds ? program->operand : program->real, count * width,
+                                 build->body != NULL);
+    gpu_view views[MOST_RESULTS];
+    for (int r = 0; r < count; r++, fresh.offset += width) {
+        gpu_view destination = destination_of(build, step, &results[r]);
+        views[r] = destination.array != NONE ? destination : fresh;
+    }
+    for (int r = 0, end; r < count; r = end) {
+        result_run run = {&results[r], 0, views[r]};
+        for (end = r; end < count && results[end].transposed == results[r].transposed &&
+                      results[end].matrix.buffer == results[r].matrix.buffer &&
+                      results[end].matrix.column == results[r].matrix.column + run.width &&
+                      follows(views[end], run.view, run.width);
+             end++)
+            run.width += width;
+        multiply_run(build, step, run);
+    }
+    for (int r = 0; r < count; r++)
+        define_result(build, step, &results[r], views[r], views[r].array != fresh.array);
+}
+
+/* ---- Sinks */
+
+/* Outer products first, since their copies can serve the others. */
+static int by_destination(const void *left, const void *right)
+{
+    const plan_step *a = left;
+    const plan_step *b = right;
+    if (a->kind != b->kind)
+        return (int)b->kind - (int)a->kind;
+    if (a->array.buffer != b->array.buffer)
+        return a->array.buffer - b->array.buffer;
+    if (a->array.column != b->array.column)
+        return a->array.column < b->array.column ? -1 : 1;
+    return (a->array.row > b->array.row) - (a->array.row < b->array.row);
+}
+
+/* How many of the sums from `first` on fill one block of their array between them. */
+static int count_adjacent(const loop_builder *build, const plan_step *first, const plan_step *end)
+{
+    int64_t filled = 0;
+    int64_t stride = first->kind == STEP_OUTER ? first->array.pitch : 1;
+    const plan_step *step = first;
+    for (; step < end && step->kind == first->kind &&
+           follows(ar_view_of(&step->array), ar_view_of(&first->array), filled * stride) &&
+           (step->kind != STEP_OUTER || step->reads.items[1] == first->reads.items[1]);
+         step++)
+        filled += build->values[step->reads.items[0]].width;
+    return (int)(step - first);
+}
+
+static void add_outer_jobs(loop_builder *build, const plan_step *steps, int count)
+{
+    for (int s = 0, end; s < count; s = end) {
+        int b = steps[s].reads.items[1];
+        gpu_job *job = ar_add_job(build, JOB_PRODUCT, steps[s].wanted);
+        job->product = (gpu_product){.width = build->values[b].width, .is_outer = true};
+        job->a = operand_view(build, steps[s].reads.items[0]);
+        job->b = operand_view(build, b);
+        job->c = ar_view_of(&steps[s].array);
+        for (end = s; end < count && follows(operand_view(build, steps[end].reads.items[0]), job->a,
+                                             job->product.depth);
+             end++)
+            job->product.depth += build->values[steps[end].reads.items[0]].width;
+    }
+}
+
+static void add_outers(loop_builder *build, const plan_step *steps, const plan_step *end)
+{
+    int *columns = AR_NEW(build->scope, int, end - steps);
+    for (const plan_step *first = steps; first < end;) {
+        int count = count_adjacent(build, first, end);
+        for (int i = 0; i < count; i++)
+            columns[i] = first[i].reads.items[0];
+        ar_copy_values(build, columns, count, operand_kind(build));
+        ar_copy_values(build, &first->reads.items[1], 1, operand_kind(build));
+        first += count;
+    }
+    ar_close_section(build);
+    for (int count; steps < end; steps += count) {
+        count = count_adjacent(build, steps, end);
+        add_outer_jobs(build, steps, count);
+    }
+}
+
+static void add_sink(loop_builder *build, gpu_section *section, section_sink sink)
+{
+    AR_APPEND(build->scope, section->sinks, sink);
+    section->wanted |= sink.step->wanted;
+    section->widest = ar_max(section->widest, build->values[sink.step->reads.items[0]].width);
+}
+
+/* A value is written by the kernel that computes it, where that kernel knows the position. */
+static void add_write(loop_builder *build, const plan_step *step)
+{
+    const gpu_value *value = &build->values[step->reads.items[0]];
+    gpu_view view = ar_view_of(&step->array);
+    anyrnn_type type = ar_view_type(build, view);
+    if (follows(value->copies[ar_copy_kind(build, type, false)].view, view, 0))
+        return; /* its product has written it */
+    gpu_section *section = value->section;
+    if (!section || (section->stage && build->scan.form != FORM_DENSE)) {
+        section = build->open;
+        ar_reach(build, step->reads.items[0], type != build->work->program->real);
+    }
+    add_sink(build, section, (section_sink){step, {NONE}});
+}
+
+/* A total of something that products take too is a product with ones, and may round as they do. */
+static void add_totals(loop_builder *build, const plan_step *steps, int count, job_list *finishers)
+{
+    int64_t width = 0;
+    for (int i = 0; i < count; i++)
+        width += build->values[steps[i].reads.items[0]].width;
+    gpu_array partials = {HOME_SCRATCH, build->work->program->real, EXTENT_ROWS, .pitch = width};
+    gpu_job job = {JOB_TOTAL, steps->wanted, build->task, .b = {NONE},
+                   .c = ar_view_of(&steps->array)};
+    gpu_view view = job.a = (gpu_view){ar_add_array(build->work, partials), 0, width};
+    AR_APPEND(build->scope, *finishers, job);
+    for (int i = 0; i < count; i++) {
+        const gpu_value *value = &build->values[steps[i].reads.items[0]];
+        ar_reach(build, steps[i].reads.items[0], value->copies[COPY_ROUNDED].view.array != NONE);
+        add_sink(build, build->open, (section_sink){&steps[i], view});
+        view.offset += value->width;
+    }
+}
+
+void ar_add_sinks(loop_builder *build, const plan_step *steps, int count)
+{
+    plan_step *sorted =
+        memcpy(AR_NEW(build->scope, plan_step, count), steps, (size_t)count * sizeof *steps);
+    qsort(sorted, (size_t)count, sizeof *sorted, by_destination);
+    const plan_step *end = sorted + count;
+    const plan_step *step = sorted;
+    while (step < end && step->kind == STEP_OUTER)
+        step++;
+    if (step > sorted)
+        add_outers(build, sorted, step);
+
+    job_list finishers = {0};
+    for (int adjacent; step < end && step->kind == STEP_TOTAL; step += adjacent) {
+        adjacent = count_adjacent(build, step, end);
+        add_totals(build, step, adjacent, &finishers);
+    }
+    for (; step < end; step++)
+        add_write(build, step);
+    if (finishers.count > 0)
+        ar_close_section(build);
+    for (int j = 0; j < finishers.count; j++)
+        AR_APPEND(build->scope, build->work->jobs, finishers.items[j]);
+}

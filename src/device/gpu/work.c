@@ -1,0 +1,90 @@
+/* work.c: turns the tasks of one part of a plan into jobs. */
+#include "device/gpu/loop.h"
+
+/* 1, 2, 3, 4, 6, 8, 12 and so on, until any GPU is full. */
+int ar_batch_class(int64_t batch)
+{
+    enum { LARGEST = 8192 };
+    int power = 1;
+    while (power < batch && power < LARGEST)
+        power *= 2;
+    return power >= 4 && batch <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+static void list_buffers(gpu_work *work)
+{
+    const plan *of = work->program->plan;
+    for (int b = 0; b < of->buffers.count; b++) {
+        const plan_buffer *buffer = &of->buffers.items[b];
+        ar_add_array(work, (gpu_array){buffer->home, work->program->types[b],
+                                       buffer->scan ? EXTENT_TOKENS : EXTENT_SHAPE, &buffer->shape,
+                                       buffer->scan,
+                                       .pitch = ar_padded_width(ar_row_width(&buffer->shape))});
+    }
+}
+
+/* One job makes a ragged scan's tables, for whichever of its loops a call wants. */
+static void ask_for_tables(gpu_work *work, const plan_task *task)
+{
+    const anyrnn_scan *scan = task->loop->scan;
+    int *tables = &work->tables[scan->id];
+    if (work->variant.scans[scan->id].form == FORM_DENSE)
+        return;
+    if (*tables == NONE) {
+        *tables =
+            ar_add_array(work, (gpu_array){HOME_SCRATCH, ANYRNN_BOOL, EXTENT_TABLES, .scan = scan});
+        gpu_job job = {JOB_TABLES, .task = task, .a = {NONE}, .b = {NONE}, .c = {*tables}};
+        AR_APPEND(work->scope, work->jobs, job);
+    }
+    int j = 0;
+    while (work->jobs.items[j].c.array != *tables)
+        j++;
+    work->jobs.items[j].wanted |= task->wanted;
+}
+
+static int count_recurrences(const plan_wave *wave)
+{
+    int count = 0;
+    for (int t = 0; t < wave->count; t++) {
+        const plan_loop *loop = wave->items[t].loop;
+        count += loop && loop->steps.count > 0 && loop->steps.items[0].kind == STEP_INITIAL;
+    }
+    return count;
+}
+
+static void add_wave(gpu_work *work, const plan_wave *wave)
+{
+    int abreast = count_recurrences(wave);
+    for (int t = 0; t < wave->count; t++) {
+        const plan_task *task = &wave->items[t];
+        if (task->loop) {
+            ask_for_tables(work, task);
+            ar_add_loop(work, task, abreast);
+        } else {
+            gpu_job job = {JOB_OPERATION, task->wanted, task,
+                           .a = {NONE},   .b = {NONE},  .c = {task->result}};
+            AR_APPEND(work->scope, work->jobs, job);
+        }
+    }
+}
+
+gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant variant)
+{
+    int scans = program->plan->graph->scans.count;
+    scan_class *classes = AR_NEW(scope, scan_class, scans);
+    gpu_work *work = AR_NEW(scope, gpu_work, 1);
+    *work = (gpu_work){scope,
+                       program,
+                       {variant.part, variant.is_aligned, classes},
+                       .tables = AR_NEW(scope, int, scans)};
+    for (int i = 0; i < scans; i++) {
+        classes[i] = variant.scans[i];
+        work->tables[i] = NONE;
+    }
+    list_buffers(work);
+    const wave_list *waves = &program->plan->parts[variant.part];
+    for (int w = 0; w < waves->count; w++)
+        add_wave(work, &waves->items[w]);
+    ar_order_jobs(work);
+    return work;
+}

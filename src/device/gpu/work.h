@@ -1,0 +1,224 @@
+/* work.h: one part of a plan as a GPU runs it: arrays, and jobs on a few parallel lanes.
+ *
+ * A loop takes all its tokens through one stage after another. A wide stage is large products with
+ * printed kernels between them. A recurrent one has a *schedule*: it is one kernel that keeps its
+ * matrices on the chip, in a block, a cluster or a grid, or else it is launched step by step. */
+#ifndef AR_GPU_WORK_H
+#define AR_GPU_WORK_H
+
+#include "base/sizes.h"
+#include "base/types.h"
+#include "plan/plan.h"
+
+typedef enum gpu_schedule {
+    SCHEDULE_BLOCK,
+    SCHEDULE_CLUSTER,
+    SCHEDULE_GRID,
+    SCHEDULE_STEPS,
+    SCHEDULE_COUNT
+} gpu_schedule;
+
+enum { LARGEST_CLUSTER = 16, WARP = 32, LANE_COUNT = 4 };
+enum { MOST_KERNEL_ARGUMENTS = 4000 }; /* a launch takes 32 KB */
+
+/* A GPU's limits, and the user's choices. */
+typedef struct gpu_target {
+    int architecture; /* 90 for compute capability 9.0 */
+    int processors, shared_bytes;
+    int double_ratio;                  /* float32's speed over float64's */
+    int clusters[LARGEST_CLUSTER + 1]; /* by size: how many run at once */
+    bool cooperates;
+    bool allows[SCHEDULE_COUNT];
+    bool tf32;
+} gpu_target;
+
+/* What all the work made from one plan agrees on. */
+typedef struct gpu_program {
+    const plan *plan;
+    const gpu_target *target;
+    anyrnn_type real, operand; /* of arithmetic, and of the operands of products */
+    const anyrnn_type *types;  /* by buffer */
+} gpu_program;
+
+/* storage.c */
+gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *target);
+
+static inline bool ar_uses_tensor_cores(const gpu_program *program)
+{
+    bool is_short = program->operand == ANYRNN_BFLOAT16 ||
+                    (program->operand == ANYRNN_FLOAT32 && program->target->tf32);
+    return program->operand == ANYRNN_FLOAT16 || (is_short && program->target->architecture >= 80);
+}
+
+/* The names are those of tokens.cuh. */
+typedef enum token_form { FORM_DENSE, FORM_RAGGED, FORM_RAGGED_WITH_RESETS } token_form;
+
+typedef struct scan_class {
+    token_form form;
+    int batch; /* from ar_batch_class */
+} scan_class;
+
+/* All that work depends on in a call. The steps are not part of it. */
+typedef struct gpu_variant {
+    plan_part part;
+    bool is_aligned;         /* the caller's arrays of changing size all start on 16 bytes */
+    const scan_class *scans; /* by id */
+} gpu_variant;
+
+/* The largest of the batch sizes that share a schedule with this one. */
+int ar_batch_class(int64_t batch);
+
+/* ---- Memory */
+
+typedef enum array_extent {
+    EXTENT_SHAPE,  /* that of its plan buffer */
+    EXTENT_TOKENS, /* a row for each token */
+    EXTENT_STEPS,  /* two steps' rows, which take turns */
+    EXTENT_ROWS,   /* `rows` */
+    EXTENT_TABLES  /* a ragged scan's tables */
+} array_extent;
+
+/* The plan's buffers come first, with the same numbers. */
+typedef struct gpu_array {
+    buffer_home home;
+    anyrnn_type type;
+    array_extent extent;
+    const shape *shape;
+    const anyrnn_scan *scan;
+    int64_t rows, pitch;
+    int memory_of; /* itself, or an earlier scratch array that is done with; NONE if unused */
+} gpu_array;
+
+/* In elements. */
+typedef struct gpu_view {
+    int array;
+    int64_t offset, pitch;
+} gpu_view;
+
+typedef enum access_kind {
+    ACCESS_READ,
+    ACCESS_WRITE, /* elements that no other job writes */
+    ACCESS_AMEND, /* elements that earlier jobs may have written */
+    ACCESS_FLAG   /* as a kernel's argument: whether the call adds to this output */
+} access_kind;
+
+typedef struct gpu_access {
+    gpu_view view;
+    access_kind kind;
+} gpu_access;
+
+typedef AR_LIST(gpu_access) access_list;
+
+/* ---- Jobs */
+
+/* See rows.cuh. */
+typedef struct gpu_layout {
+    gpu_schedule schedule;
+    int threads, lanes, vector, rows, members;
+    bool has_strips; /* every value's slice is lanes * vector, and the members never meet */
+    int64_t teams;   /* at most */
+} gpu_layout;
+
+typedef enum kernel_span {
+    SPAN_TOKENS, /* teams share out the tokens */
+    SPAN_BATCH,  /* the rows of the batch */
+    SPAN_FIXED   /* all the teams are launched */
+} kernel_span;
+
+typedef struct gpu_kernel {
+    gpu_layout layout;
+    kernel_span span;
+    bool is_resident, is_packer;
+    access_list arguments;
+    int shared_bytes;
+    int source; /* equal kernels share one */
+} gpu_kernel;
+
+/* c [rows, width] = a [rows, depth] b [depth, width], or for an outer product
+ * c [depth, width] = the transpose of a [rows, depth] times b [rows, width]. */
+typedef struct gpu_product {
+    int64_t depth, width;
+    bool is_outer, b_is_transposed, adds;
+} gpu_product;
+
+typedef enum job_kind {
+    JOB_KERNEL,
+    JOB_PRODUCT,
+    JOB_STEPS,     /* `body` for each step, and its first job once more */
+    JOB_TABLES,    /* c, a ragged scan's */
+    JOB_CLEAR,     /* `product.width` columns of c, if the scan leaves out any of its rows */
+    JOB_TOTAL,     /* c = the sum of the rows of a */
+    JOB_CONVERT,   /* c = a, a whole array */
+    JOB_OPERATION, /* `task` */
+} job_kind;
+
+typedef struct gpu_job gpu_job;
+typedef AR_LIST(gpu_job) job_list;
+
+struct gpu_job {
+    job_kind kind;
+    output_set wanted;
+    const plan_task *task;
+    gpu_kernel *kernel;
+    gpu_view a, b, c;
+    gpu_product product;
+    job_list body;
+
+    int lane;
+    int awaited[LANE_COUNT]; /* the job on each other lane to wait for, or NONE */
+    int signal;              /* counts the awaited jobs of its lane; NONE if it is not one */
+};
+
+typedef struct gpu_source {
+    const char *text; /* a kernel's body */
+    int threads, argument_count, shared_bytes;
+} gpu_source;
+
+typedef struct gpu_work {
+    ar_scope *scope;
+    const gpu_program *program;
+    gpu_variant variant;
+    AR_LIST(gpu_array) arrays;
+    int *tables; /* by scan: its array, or NONE */
+    job_list jobs;
+    AR_LIST(gpu_source) sources; /* kernel number i is named k<i> */
+} gpu_work;
+
+/* All memory comes from `scope`, and failures are raised there. */
+gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant variant);
+
+/* The text of all its kernels. */
+const char *ar_print_module(const gpu_work *work);
+
+/* order.c: shares out scratch, and deals the jobs to lanes. */
+void ar_order_jobs(gpu_work *work);
+
+/* explain.c. The summary is of the first recurrence. */
+anyrnn_status ar_read_schedules(const char *list, gpu_target *target, anyrnn_error *error);
+text_line ar_schedules_text(const gpu_target *target);
+void ar_summarize_work(const gpu_work *work, text_line *line);
+void ar_print_work(const gpu_work *work, const anyrnn_report *report);
+
+/* Rows start on 16 bytes. */
+static inline int64_t ar_padded_width(int64_t width)
+{
+    return ar_round_up(width, 8);
+}
+
+static inline gpu_view ar_view_of(const plan_array *array)
+{
+    return (gpu_view){array->buffer, array->row * array->pitch + array->column, array->pitch};
+}
+
+static inline bool ar_is_callers(const gpu_array *array)
+{
+    return array->home <= HOME_OUTPUT;
+}
+
+static inline int ar_add_array(gpu_work *work, gpu_array array)
+{
+    AR_APPEND(work->scope, work->arrays, array);
+    return work->arrays.count - 1;
+}
+
+#endif
