@@ -5,21 +5,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { OPTION_COUNT = 5 };
+enum { MOST_OPTIONS = 8 };
+
+typedef struct option_list {
+    const char *items[MOST_OPTIONS];
+    int count;
+} option_list;
 
 static void add_text(cache_key *key, const char *text)
 {
     ar_add_to_key(key, text, strlen(text));
 }
 
-static cache_key key_of(const char *source, const char *const *options)
+static cache_key key_of(const char *source, const option_list *options, const int *version)
 {
     cache_key key = {{0}};
-    int version[2] = {0};
-    ar_cuda.nvrtcVersion(&version[0], &version[1]);
-    ar_add_to_key(&key, version, sizeof version);
-    for (int i = 0; i < OPTION_COUNT; i++)
-        add_text(&key, options[i]);
+    ar_add_to_key(&key, version, 2 * sizeof *version);
+    for (int i = 0; i < options->count; i++)
+        add_text(&key, options->items[i]);
     for (int i = 0; i < ar_kernel_file_count; i++)
         add_text(&key, ar_kernel_files[i]);
     add_text(&key, source);
@@ -41,20 +44,20 @@ static anyrnn_status report_log(cuda_handle program, int result, const char *tar
     return ANYRNN_DEVICE_FAILED;
 }
 
-static anyrnn_status compile(const char *source, const char *const *options, char **image,
+static anyrnn_status compile(const char *source, const option_list *options, char **image,
                              size_t *bytes, anyrnn_error *error)
 {
     cuda_handle program = NULL;
     int result = ar_cuda.nvrtcCreateProgram(&program, source, "anyrnn.cu", ar_kernel_file_count,
                                             ar_kernel_files, ar_kernel_file_names);
     if (result == 0)
-        result = ar_cuda.nvrtcCompileProgram(program, OPTION_COUNT, options);
+        result = ar_cuda.nvrtcCompileProgram(program, options->count, options->items);
     if (result == 0)
         result = ar_cuda.nvrtcGetCUBINSize(program, bytes);
     *image = result == 0 ? malloc(*bytes) : NULL;
     if (*image)
         result = ar_cuda.nvrtcGetCUBIN(program, *image);
-    anyrnn_status status = result != 0 ? report_log(program, result, options[0], error)
+    anyrnn_status status = result != 0 ? report_log(program, result, options->items[0], error)
                            : *image    ? ANYRNN_OK
                                        : AR_NO_MEMORY(error, *bytes, "compiled kernels");
     if (program)
@@ -67,15 +70,19 @@ anyrnn_status ar_load_module(const cuda_device *device, const char *source, cuda
 {
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=%s", device->architecture);
-    const char *const options[OPTION_COUNT] = {target, "--std=c++17", "--fmad=false",
-                                               "--device-as-default-execution-space",
-                                               "--disable-warnings"};
-    cache_key key = key_of(source, options);
+    option_list options = {{target, "--std=c++17", "--fmad=false",
+                            "--device-as-default-execution-space", "--disable-warnings"},
+                           5};
+    int version[2] = {0};
+    ar_cuda.nvrtcVersion(&version[0], &version[1]);
+    if (version[0] >= 13) /* it would keep a second cache, wherever the driver has its own */
+        options.items[options.count++] = "--no-cache";
+    cache_key key = key_of(source, &options, version);
     char *image = ar_read_cache(device->cache, key);
     anyrnn_status status = ANYRNN_OK;
     if (!image) {
         size_t bytes = 0;
-        status = compile(source, options, &image, &bytes, error);
+        status = compile(source, &options, &image, &bytes, error);
         if (status == ANYRNN_OK)
             ar_write_cache(device->cache, key, image, bytes);
     }

@@ -33,11 +33,6 @@ text_line ar_schedules_text(const gpu_target *target)
     return names;
 }
 
-static bool is_recurrence(const gpu_job *job)
-{
-    return job->kind == JOB_STEPS || (job->kernel && job->kernel->is_resident);
-}
-
 static void append_schedule(text_line *line, const gpu_job *job)
 {
     const gpu_layout *layout = job->kernel ? &job->kernel->layout : NULL;
@@ -52,7 +47,7 @@ void ar_summarize_work(const gpu_work *work, text_line *line)
 {
     ar_append_text(line, "sm_%d jobs=%d", work->program->target->architecture, work->jobs.count);
     for (int j = 0; j < work->jobs.count; j++) {
-        if (is_recurrence(&work->jobs.items[j])) {
+        if (ar_is_recurrence(&work->jobs.items[j])) {
             ar_append_text(line, " ");
             append_schedule(line, &work->jobs.items[j]);
             return;
@@ -67,7 +62,7 @@ static void append_job(text_line *line, const gpu_job *job)
                                         [JOB_TOTAL] = "finish a total",
                                         [JOB_CONVERT] = "convert a matrix",
                                         [JOB_OPERATION] = "whole arrays"};
-    if (is_recurrence(job)) {
+    if (ar_is_recurrence(job)) {
         ar_append_text(line, "recurrence: ");
         append_schedule(line, job);
     } else if (job->kind == JOB_PRODUCT) {
@@ -88,17 +83,21 @@ void ar_print_work(const gpu_work *work, const anyrnn_report *report)
     text_line line = {"  gpu "};
     ar_summarize_work(work, &line);
     ar_print_line(report, &line);
+    const wave_list *waves = &work->program->plan->parts[work->variant.part];
+    for (int w = 0; w < waves->count; w++) {
+        for (int t = 0; t < waves->items[w].count; t++) {
+            const plan_task *task = &waves->items[w].items[t];
+            ar_append_text(&line, "  wave %d: task %d, %s", w + 1, task->id,
+                           !task->loop           ? "whole arrays"
+                           : task->loop->reverse ? "reverse loop"
+                                                 : "loop");
+            ar_print_line(report, &line);
+            ar_print_task(work->program->plan, task, report);
+        }
+    }
     for (int j = 0; j < work->jobs.count; j++) {
         const gpu_job *job = &work->jobs.items[j];
-        if (j == 0 || job->task != job[-1].task) {
-            ar_append_text(&line, "  %s",
-                           !job->task->loop           ? "whole arrays"
-                           : job->task->loop->reverse ? "reverse loop"
-                                                      : "loop");
-            ar_print_line(report, &line);
-            ar_print_task(work->program->plan, job->task, report);
-        }
-        ar_append_text(&line, "    job %d, lane %d: ", j, job->lane);
+        ar_append_text(&line, "  job %d, lane %d, task %d: ", j, job->lane, job->task->id);
         append_job(&line, job);
         for (int lane = 0; lane < LANE_COUNT; lane++)
             if (job->awaited[lane] != NONE)

@@ -114,6 +114,7 @@ typedef struct dealing {
     gpu_work *work;
     memory_history *histories; /* by the array that has the memory */
     job_set lanes[LANE_COUNT]; /* what is done once each lane's latest job is */
+    job_set *done;             /* by job: what is done once it is */
     int64_t *ends;             /* by job: a rough time */
 } dealing;
 
@@ -141,7 +142,7 @@ static int64_t end_of(const dealing *deal, int before)
 /* Only the order of magnitude matters: short jobs must not queue behind a recurrence. */
 static int64_t duration_of(const gpu_job *job)
 {
-    if (job->kind == JOB_STEPS || (job->kernel && job->kernel->is_resident))
+    if (ar_is_recurrence(job))
         return 100;
     return job->kind == JOB_PRODUCT ? 10 : 1;
 }
@@ -169,6 +170,26 @@ static int choose_lane(const dealing *deal, job_set needed, int64_t *start)
     return best;
 }
 
+/* The latest first, since that may bring the others with it. */
+static void add_waits(const dealing *deal, gpu_job *job, job_set needed, job_set *done)
+{
+    job->signal = NONE;
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        job->awaited[lane] = NONE;
+    for (;;) {
+        int latest = NONE;
+        for (int lane = 0; lane < LANE_COUNT; lane++)
+            if (needed.before[lane] > done->before[lane])
+                latest = (int)ar_max(latest, needed.before[lane] - 1);
+        if (latest == NONE)
+            return;
+        gpu_job *awaited = &deal->work->jobs.items[latest];
+        job->awaited[awaited->lane] = latest;
+        awaited->signal = 0;
+        include(done, deal->done[latest]);
+    }
+}
+
 static void deal_job(dealing *deal, int index, access_list accesses)
 {
     job_set needed = {0};
@@ -184,15 +205,9 @@ static void deal_job(dealing *deal, int index, access_list accesses)
     int own = jobs[index].lane = choose_lane(deal, needed, &start);
     deal->ends[index] = start + duration_of(&jobs[index]);
     job_set *done = &deal->lanes[own];
-    jobs[index].signal = NONE;
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
-        bool waits = needed.before[lane] > done->before[lane];
-        jobs[index].awaited[lane] = waits ? needed.before[lane] - 1 : NONE;
-        if (waits)
-            jobs[needed.before[lane] - 1].signal = 0;
-    }
-    include(done, needed);
+    add_waits(deal, &jobs[index], needed, done);
     done->before[own] = index + 1;
+    deal->done[index] = *done;
     for (int i = 0; i < accesses.count; i++) {
         memory_history *history = history_of(deal, accesses.items[i].view.array);
         include(accesses.items[i].kind == ACCESS_READ ? &history->readers : &history->writers,
@@ -209,6 +224,7 @@ void ar_order_jobs(gpu_work *work)
     share_memory(work, accesses);
 
     dealing deal = {work, AR_NEW(work->scope, memory_history, work->arrays.count),
+                    .done = AR_NEW(work->scope, job_set, count),
                     .ends = AR_NEW(work->scope, int64_t, count)};
     for (int j = 0; j < count; j++)
         deal_job(&deal, j, accesses[j]);

@@ -1,6 +1,8 @@
 /* work.c: turns the tasks of one part of a plan into jobs. */
 #include "device/gpu/loop.h"
 
+#include <stdlib.h>
+
 /* 1, 2, 3, 4, 6, 8, 12 and so on, until any GPU is full. */
 int ar_batch_class(int64_t batch)
 {
@@ -52,8 +54,35 @@ static int count_recurrences(const plan_wave *wave)
     return count;
 }
 
+typedef struct phased_job {
+    int phase, index;
+    gpu_job job;
+} phased_job;
+
+static int by_phase(const void *left, const void *right)
+{
+    const phased_job *a = left;
+    const phased_job *b = right;
+    return a->phase != b->phase ? a->phase - b->phase : a->index - b->index;
+}
+
+/* The tasks go in step from one recurrence to the next, or the first would take all the lanes. */
+static void interleave(const gpu_work *work, gpu_job *jobs, int count)
+{
+    phased_job *sorted = AR_NEW(work->scope, phased_job, count);
+    for (int j = 0, recurrences = 0; j < count; j++) {
+        recurrences = j > 0 && jobs[j].task == jobs[j - 1].task ? recurrences : 0;
+        sorted[j] = (phased_job){2 * recurrences + ar_is_recurrence(&jobs[j]), j, jobs[j]};
+        recurrences += ar_is_recurrence(&jobs[j]);
+    }
+    qsort(sorted, (size_t)count, sizeof *sorted, by_phase);
+    for (int j = 0; j < count; j++)
+        jobs[j] = sorted[j].job;
+}
+
 static void add_wave(gpu_work *work, const plan_wave *wave)
 {
+    int first = work->jobs.count;
     int abreast = count_recurrences(wave);
     for (int t = 0; t < wave->count; t++) {
         const plan_task *task = &wave->items[t];
@@ -66,6 +95,8 @@ static void add_wave(gpu_work *work, const plan_wave *wave)
             AR_APPEND(work->scope, work->jobs, job);
         }
     }
+    if (abreast > 1)
+        interleave(work, work->jobs.items + first, work->jobs.count - first);
 }
 
 gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant variant)

@@ -210,6 +210,11 @@ static inline gpu_view ar_view_of(const plan_array *array)
     return (gpu_view){array->buffer, array->row * array->pitch + array->column, array->pitch};
 }
 
+static inline bool ar_is_recurrence(const gpu_job *job)
+{
+    return job->kind == JOB_STEPS || (job->kernel && job->kernel->is_resident);
+}
+
 static inline bool ar_is_callers(const gpu_array *array)
 {
     return array->home <= HOME_OUTPUT;
