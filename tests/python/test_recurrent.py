@@ -1,6 +1,7 @@
 """Traced cells, against the Python loop."""
 
 import collections
+import copy
 import gc
 
 import pytest
@@ -181,7 +182,11 @@ def test_operations(expression):
     xs, h = randn(3, 4, 12), randn(4, 12)
     with torch.no_grad():  # kinks
         xs[0, 0], h[0] = torch.tensor([0.0, 0, 1, -1, 3, -3, 6, 0.5, -0.5, 0.2, 30, -30]), 0
-    assert_same(Recurrent(cell)(xs, h), loop(cell, xs, h), [xs, h, *cell.parameters()])
+    twin = copy.deepcopy(cell).cpu()  # some CUDA kernels have float32 constants in float64
+    with torch.device("cpu"):
+        expected = loop(twin, xs.cpu(), h.cpu())
+    sources = [xs, h, *cell.parameters()], [xs, h, *twin.parameters()]
+    assert_same(Recurrent(cell)(xs, h), expected, *sources)
 
 
 def test_structures_ranks_and_batch_first():

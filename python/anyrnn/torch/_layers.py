@@ -71,7 +71,10 @@ class _Layer(nn.Module):
 
     @property
     def _flat_weights(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._flat_weights_names]
+        own = self._parameters  # several times quicker than nn.Module's attributes
+        return [
+            own[name] if name in own else getattr(self, name) for name in self._flat_weights_names
+        ]
 
     def flatten_parameters(self) -> None:
         """Not needed here: the parameters may lie anywhere."""
