@@ -124,6 +124,7 @@ TEST(long_reductions_keep_their_accuracy)
 
 TEST(gradients_over_millions_of_steps_keep_their_accuracy)
 {
+    needs_hardware("the emulator takes many minutes over millions of steps");
     anyrnn_layer_options options = {
         .size = sizeof options, .cell = ANYRNN_RNN_RELU, .input_size = 1, .hidden_size = 1};
     anyrnn_layer *layer = NULL;

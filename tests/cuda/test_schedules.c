@@ -24,9 +24,9 @@ static anyrnn_layer *create_under(const char *allowed, const layer_problem *prob
 /* Small enough for one block, and wide enough to be shared among several. */
 static layer_case middling_case(void)
 {
-    return (layer_case){.options = {.input_size = 9, .hidden_size = 48},
+    return (layer_case){.options = {.input_size = 9, .hidden_size = 72},
                         .steps = 7,
-                        .batch = 11,
+                        .batch = 3,
                         .features = WITH_RAGGED};
 }
 

@@ -54,6 +54,7 @@ char *reserve(size_t bytes);
 void protect(char *start, size_t bytes, bool open);
 /* Garbage is NaN in every floating-point type, and huge as an integer. */
 EXPORTED void emulator_spoil(void *start, size_t bytes);
+/* For a margin, which is less than a page. */
 bool is_spoiled(const void *start, size_t bytes);
 /* Device memory is open only while work runs, so the host can't touch it. */
 void open_device_memory(bool open);

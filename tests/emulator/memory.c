@@ -46,23 +46,26 @@ void protect(char *start, size_t bytes, bool open)
     REQUIRE(!failed, "the host refused to protect %zu bytes", bytes);
 }
 
-static unsigned char garbage_at(const unsigned char *byte)
+/* A page of it, in step with `address`. */
+static const char *garbage_for(const void *address)
 {
-    return (uintptr_t)byte % 2 ? 0x7f : 0xf9;
+    static uint16_t halves[PAGE / 2 + 1];
+    if (!halves[0]) {
+        for (size_t i = 0; i <= PAGE / 2; i++)
+            halves[i] = 0x7ff9;
+    }
+    return (const char *)halves + (uintptr_t)address % 2;
 }
 
 void emulator_spoil(void *start, size_t bytes)
 {
-    for (unsigned char *byte = start; byte < (unsigned char *)start + bytes; byte++)
-        *byte = garbage_at(byte);
+    for (size_t done = 0; done < bytes; done += PAGE)
+        memcpy((char *)start + done, garbage_for(start), bytes - done < PAGE ? bytes - done : PAGE);
 }
 
 bool is_spoiled(const void *start, size_t bytes)
 {
-    unsigned char changes = 0;
-    for (const unsigned char *byte = start; byte < (const unsigned char *)start + bytes; byte++)
-        changes |= *byte ^ garbage_at(byte);
-    return !changes;
+    return memcmp(start, garbage_for(start), bytes) == 0;
 }
 
 void open_device_memory(bool open)

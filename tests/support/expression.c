@@ -130,9 +130,6 @@ static void check_run(const derivatives *all, const operand *expected, anyrnn_de
 
 void assert_expression(const char *name, expression_builder *build, const void *context, int order)
 {
-    static size_t examples;
-    if (!is_in_this_part(examples++))
-        return;
     device_list list = {0};
     open_tested_devices(&list, 3);
     derivatives precise = derive(ANYRNN_FLOAT64, build, context, order);

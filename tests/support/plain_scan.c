@@ -231,8 +231,15 @@ static void build_scan(workbench *bench, const void *context)
 
 void assert_scan_cell(scan_cell cell)
 {
+    static size_t cells; /* so that a part has other settings for each cell */
+    size_t checked = 0;
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         scan_job job = {cell, settings[i]};
+        if (!is_in_this_part(cells + i))
+            continue;
         assert_expression(settings[i].name, build_scan, &job, settings[i].order);
+        checked++;
     }
+    cells++;
+    assert_true(checked > 0);
 }
