@@ -267,13 +267,18 @@ static node *lower_product(lowering *pass, const node *source, anyrnn_scan *scan
                                                .depths = depths});
 }
 
+/* Neighbouring pieces of one width are combined first, which leaves fewer reductions. */
 static node *lower_reduce(lowering *pass, const node *source, anyrnn_scan *scan)
 {
     const node *x = source->operands[0];
+    node **pieces = pieces_of(pass, x);
     int combine = source->is.function == FN_SUM ? ANYRNN_ADD : ANYRNN_MAXIMUM;
     node *result = NULL;
-    for (int i = 0; i < piece_count(pass, x); i++) {
-        node *piece = pieces_of(pass, x)[i];
+    for (int i = 0; i < piece_count(pass, x);) {
+        node *piece = pieces[i++];
+        int64_t width = ar_width(piece);
+        for (; i < piece_count(pass, x) && ar_width(pieces[i]) == width; i++)
+            piece = add_map(pass, combine, scan, width, (node *[]){piece, pieces[i]}, 2);
         node *reduced = add_rows(pass, OP_MAP, scan, 1,
                                  (node_attributes){.function = source->is.function}, piece);
         result = result ? add_map(pass, combine, scan, 1, (node *[]){result, reduced}, 2) : reduced;

@@ -246,7 +246,7 @@ anyrnn_status ar_queue_utility(const cuda_call *run, const gpu_job *job, anyrnn_
     if (job->kind == JOB_TOTAL)
         return reduce(run, job,
                       (reduce_arguments){ar_typed_view(run, job->c), ar_typed_view(run, job->a), 1,
-                                         source->rows, source->pitch, .is_sum = true},
+                                         ar_rows_of(run, source), source->pitch, .is_sum = true},
                       error);
     strided to = strided_view(run, job->c.array, source->shape);
     strided from = strided_view(run, job->a.array, source->shape);

@@ -1,11 +1,12 @@
 /* compiler.c: from source to a loaded module, through the disk cache or else NVRTC. */
+#include "base/threads.h"
 #include "device/cuda/cache.h"
 #include "device/cuda/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_OPTIONS = 8 };
+enum { MOST_OPTIONS = 8, MOST_COMPILERS = 8, COMPILER_STACK_BYTES = 16 << 20 };
 
 typedef struct option_list {
     const char *items[MOST_OPTIONS];
@@ -65,8 +66,8 @@ static anyrnn_status compile(const char *source, const option_list *options, cha
     return status;
 }
 
-anyrnn_status ar_load_module(const cuda_device *device, const char *source, cuda_handle *module,
-                             anyrnn_error *error)
+static anyrnn_status find_image(const cuda_device *device, const char *source, char **image,
+                                anyrnn_error *error)
 {
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=%s", device->architecture);
@@ -78,16 +79,80 @@ anyrnn_status ar_load_module(const cuda_device *device, const char *source, cuda
     if (version[0] >= 13) /* it would keep a second cache, wherever the driver has its own */
         options.items[options.count++] = "--no-cache";
     cache_key key = key_of(source, &options, version);
-    char *image = ar_read_cache(device->cache, key);
+    *image = ar_read_cache(device->cache, key);
+    if (*image)
+        return ANYRNN_OK;
+    size_t bytes = 0;
+    AR_TRY(compile(source, &options, image, &bytes, error));
+    ar_write_cache(device->cache, key, *image, bytes);
+    return ANYRNN_OK;
+}
+
+typedef struct outcome {
+    char *image;
+    anyrnn_error error;
+} outcome;
+
+typedef struct order {
+    const cuda_device *device;
+    const cuda_module *modules;
+    outcome *outcomes;
+    int count;
+    atomic_int next;
+} order;
+
+static void *find_images(void *context)
+{
+    order *all = context;
+    for (int m; (m = atomic_fetch_add(&all->next, 1)) < all->count;)
+        if (!all->modules[m].handle)
+            find_image(all->device, all->modules[m].source, &all->outcomes[m].image,
+                       &all->outcomes[m].error);
+    return NULL;
+}
+
+/* On this thread, and on as many others as will start. */
+static void find_side_by_side(order *all)
+{
+    int missing = 0;
+    for (int m = 0; m < all->count; m++)
+        missing += !all->modules[m].handle;
+    int64_t wanted = ar_min(ar_min(missing, ar_processor_count()), MOST_COMPILERS) - 1;
+    pthread_t threads[MOST_COMPILERS];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES);
+    int started = 0;
+    while (started < wanted &&
+           pthread_create(&threads[started], &attributes, find_images, all) == 0)
+        started++;
+    pthread_attr_destroy(&attributes);
+    find_images(all);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
+
+static anyrnn_status load_image(const outcome *found, cuda_module *module, anyrnn_error *error)
+{
+    if (found->error.status != ANYRNN_OK)
+        return AR_FAIL(error, found->error.status, "%s", found->error.message);
+    return found->image ? AR_DRIVER(error, cuModuleLoadData, &module->handle, found->image)
+                        : ANYRNN_OK;
+}
+
+anyrnn_status ar_load_modules(const cuda_device *device, cuda_module *modules, int count,
+                              anyrnn_error *error)
+{
+    order all = {device, modules, calloc((size_t)count + 1, sizeof(outcome)), count};
+    if (!all.outcomes)
+        return AR_NO_MEMORY(error, (size_t)count * sizeof(outcome), "compiling kernels");
+    find_side_by_side(&all);
     anyrnn_status status = ANYRNN_OK;
-    if (!image) {
-        size_t bytes = 0;
-        status = compile(source, &options, &image, &bytes, error);
+    for (int m = 0; m < count; m++) {
         if (status == ANYRNN_OK)
-            ar_write_cache(device->cache, key, image, bytes);
+            status = load_image(&all.outcomes[m], &modules[m], error);
+        free(all.outcomes[m].image);
     }
-    if (status == ANYRNN_OK)
-        status = AR_DRIVER(error, cuModuleLoadData, module, image);
-    free(image);
+    free(all.outcomes);
     return status;
 }

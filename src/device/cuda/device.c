@@ -99,14 +99,16 @@ static anyrnn_status count_clusters(cuda_device *cuda, anyrnn_error *error)
 static anyrnn_status load_utilities(cuda_device *cuda, anyrnn_error *error)
 {
     utility_kernels *kernels = &cuda->utilities;
-    AR_TRY(ar_load_module(cuda, "#include \"utilities.cu\"\n", &kernels->module, error));
+    cuda_module module = {"#include \"utilities.cu\"\n"};
+    AR_TRY(ar_load_modules(cuda, &module, 1, error));
+    cuda->utility_module = module.handle;
 #define FIND_UTILITY(name) {#name, &kernels->name},
     const struct {
         const char *name;
         cuda_handle *kernel;
     } all[] = {UTILITIES(FIND_UTILITY)};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
-        AR_TRY(AR_DRIVER(error, cuModuleGetFunction, all[i].kernel, kernels->module, all[i].name));
+        AR_TRY(AR_DRIVER(error, cuModuleGetFunction, all[i].kernel, module.handle, all[i].name));
     return count_clusters(cuda, error);
 }
 
@@ -129,8 +131,8 @@ static void close_cuda(anyrnn_device *device)
     int capture_mode;
     if (cuda->context && ar_enter_device(cuda, &capture_mode, NULL) == ANYRNN_OK) {
         ar_release_resources(cuda);
-        if (cuda->utilities.module)
-            ar_cuda.cuModuleUnload(cuda->utilities.module);
+        if (cuda->utility_module)
+            ar_cuda.cuModuleUnload(cuda->utility_module);
         ar_leave_device(capture_mode);
         ar_cuda.cuDevicePrimaryCtxRelease_v2(cuda->handle);
     }

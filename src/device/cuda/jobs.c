@@ -21,7 +21,8 @@ anyrnn_status ar_launch(cuda_handle kernel, int64_t blocks, int threads, int sha
 static int64_t count_teams(const gpu_kernel *kernel, const scan_arguments *sizes)
 {
     const gpu_layout *layout = &kernel->layout;
-    int64_t rows = kernel->span == SPAN_TOKENS ? sizes->tokens : sizes->batch;
+    int64_t rows =
+        kernel->span == SPAN_TOKENS ? sizes->end_token - sizes->first_token : sizes->batch;
     int64_t teams = kernel->span == SPAN_FIXED ? layout->teams : ar_divide_up(rows, layout->rows);
     return ar_min(teams, layout->teams);
 }
@@ -35,9 +36,8 @@ static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int 
         scan_arguments scan;
         uintptr_t arrays[MOST_KERNEL_ARGUMENTS];
     } arguments;
-    arguments.scan = ar_scan_of(run, job)->sizes;
+    arguments.scan = ar_chunk_of(run, job);
     arguments.scan.step = step;
-    arguments.scan.reverse = job->task->loop->reverse;
     for (int i = 0; i < kernel->arguments.count; i++) {
         typed_array array = ar_typed_view(run, kernel->arguments.items[i].view);
         arguments.arrays[i] = kernel->arguments.items[i].kind == ACCESS_FLAG
@@ -62,9 +62,10 @@ static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int 
 
 static anyrnn_status queue_steps(cuda_call *run, const gpu_job *job, anyrnn_error *error)
 {
-    int64_t steps = ar_scan_of(run, job)->longest;
-    for (int64_t step = 0; step <= steps && ar_scan_of(run, job)->sizes.batch > 0; step++) {
-        for (int j = 0; j < (step < steps ? job->body.count : 1); j++) {
+    scan_arguments chunk = ar_chunk_of(run, job);
+    int64_t end = ar_min(chunk.end_step, ar_scan_of(run, job)->longest);
+    for (int64_t step = chunk.first_step; step <= end && chunk.batch > 0; step++) {
+        for (int j = 0; j < (step < end ? job->body.count : 1); j++) {
             const gpu_job *each = &job->body.items[j];
             AR_TRY(each->kernel ? queue_kernel(run, each, job->lane, step, error)
                                 : ar_queue_product(run, each, job->lane, step, error));

@@ -72,7 +72,10 @@ static anyrnn_status measure_scan(cuda_call *run, const anyrnn_scan *scan, scan_
     *class = (scan_class){ar_given_input(call, scan->reset) ? FORM_RAGGED_WITH_RESETS
                           : lengths || mask                 ? FORM_RAGGED
                                                             : FORM_DENSE,
-                          ar_batch_class(batch)};
+                          ar_batch_class(steps, batch), 1};
+    if (class->form == FORM_DENSE)
+        class->chunks = ar_chunk_count(&run->compiled->program, call->part, scan, steps, batch);
+    measured->chunks = class->chunks;
     run->lengths_digest = ar_mix64(run->lengths_digest + (class->form != FORM_DENSE));
 
     bool reads_mask = mask && !call->launch && !ar_is_in_device_memory(mask);
@@ -86,6 +89,23 @@ static anyrnn_status measure_scan(cuda_call *run, const anyrnn_scan *scan, scan_
         count_tokens(run, measured, lengths, reads_mask ? mask : NULL);
     measured->is_counted = reads_mask || !mask;
     return ANYRNN_OK;
+}
+
+static scan_arguments chunk_of(scan_arguments scan, int chunk, int chunks, bool reverse)
+{
+    span steps = ar_share(scan.steps, chunk, chunks);
+    scan.first_step = steps.first;
+    scan.end_step = steps.first + steps.count;
+    scan.first_token = (reverse ? scan.steps - scan.end_step : steps.first) * scan.batch;
+    scan.end_token = chunks > 1 ? scan.first_token + steps.count * scan.batch : scan.tokens;
+    scan.chunk = chunk;
+    scan.reverse = reverse;
+    return scan;
+}
+
+scan_arguments ar_chunk_of(const cuda_call *run, const gpu_job *job)
+{
+    return chunk_of(ar_scan_of(run, job)->sizes, job->chunk, job->chunks, job->task->loop->reverse);
 }
 
 /* ---- Memory */
@@ -104,19 +124,41 @@ static int64_t table_bytes(const scan_arguments *sizes)
                    ar_times(sizes->tokens, sizeof(token_origin) + 1));
 }
 
+int64_t ar_rows_of(const cuda_call *run, const gpu_array *array)
+{
+    if (array->extent == EXTENT_ROWS)
+        return array->rows;
+    const measured_scan *scan = &run->scans[array->scan->id];
+    if (array->extent == EXTENT_TOKENS)
+        return scan->sizes.tokens;
+    if (array->extent == EXTENT_CHUNK)
+        return ar_times(ar_divide_up(scan->sizes.steps, scan->chunks), scan->sizes.batch);
+    return scan->sizes.batch * (array->extent == EXTENT_STEPS ? 2 : 1);
+}
+
 static int64_t array_bytes(const cuda_call *run, const gpu_array *array)
 {
-    int64_t rows = array->rows;
     if (array->extent == EXTENT_SHAPE)
         return ar_times(ar_element_count(array->shape, run->call->dimensions),
                         ar_type_bytes(array->type));
     if (array->extent == EXTENT_TABLES)
         return table_bytes(&run->scans[array->scan->id].sizes);
-    if (array->extent == EXTENT_TOKENS)
-        rows = run->scans[array->scan->id].sizes.tokens;
-    if (array->extent == EXTENT_STEPS)
-        rows = 2 * run->scans[array->scan->id].sizes.batch;
-    return ar_times(rows, ar_times(array->pitch, ar_type_bytes(array->type)));
+    return ar_times(ar_rows_of(run, array), ar_times(array->pitch, ar_type_bytes(array->type)));
+}
+
+/* Products on different lanes run at once, so each lane has a workspace for cuBLAS. */
+static void lay_out_blas(cuda_call *run)
+{
+    int64_t bytes[LANE_COUNT] = {0};
+    for (int j = 0; j < run->work->jobs.count; j++) {
+        const gpu_job *job = &run->work->jobs.items[j];
+        bytes[job->lane] = ar_max(bytes[job->lane], ar_blas_bytes(run, job, false));
+        for (int i = 0; i < job->body.count; i++)
+            bytes[job->lane] =
+                ar_max(bytes[job->lane], ar_blas_bytes(run, &job->body.items[i], true));
+    }
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        run->blas_offsets[lane] = claim(&run->scratch_bytes, bytes[lane]);
 }
 
 /* Lengths and seeds. */
@@ -191,24 +233,26 @@ static anyrnn_status lay_out_arrays(cuda_call *run, anyrnn_error *error)
         else
             AR_TRY(lay_out_given(run, a, error));
     }
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        if (run->loaded->multiplies_on[lane])
-            run->blas_offsets[lane] = claim(&run->scratch_bytes, BLAS_WORKSPACE_BYTES);
+    lay_out_blas(run);
     if (run->scratch_bytes >= AR_TOO_LARGE || run->tape_bytes >= AR_TOO_LARGE)
         return AR_INVALID(error,
                           "the sizes are too large: the byte count of scratch or tape overflows");
     return ANYRNN_OK;
 }
 
-static bool are_aligned(const cuda_call *run)
+static bool is_plain(const cuda_call *run)
 {
-    const plan *of = plan_of(run);
-    uintptr_t bits = 0;
-    for (int b = 0; run->call->launch && b < of->buffers.count; b++)
-        if (of->buffers.items[b].type <= ANYRNN_BFLOAT16 &&
-            !ar_shape_is_fixed(&of->buffers.items[b].shape))
-            bits |= (uintptr_t)given_array(run, b);
-    return bits % 16 == 0;
+    const device_call *call = run->call;
+    for (int b = 0; b < plan_of(run)->buffers.count; b++) {
+        const plan_buffer *buffer = &plan_of(run)->buffers.items[b];
+        const char *given = given_array(run, b);
+        if (!given || buffer->type > ANYRNN_BFLOAT16 || ar_shape_is_fixed(&buffer->shape))
+            continue;
+        if ((call->launch && (uintptr_t)given % 16 != 0) ||
+            (buffer->home == HOME_OUTPUT && call->accumulate && call->accumulate[buffer->index]))
+            return false;
+    }
+    return true;
 }
 
 anyrnn_status ar_measure_call(cuda_call *run, anyrnn_error *error)
@@ -223,7 +267,7 @@ anyrnn_status ar_measure_call(cuda_call *run, anyrnn_error *error)
     for (int i = 0; i < graph->scans.count; i++)
         AR_TRY(measure_scan(run, graph->scans.items[i], &classes[i], error));
 
-    gpu_variant variant = {run->call->part, are_aligned(run), classes};
+    gpu_variant variant = {run->call->part, is_plain(run), classes};
     AR_TRY(ar_find_work(run->compiled, variant, !run->only_explains, &run->loaded, error));
     run->work = run->loaded->work;
     run->arrays = calloc((size_t)run->work->arrays.count + 1, sizeof *run->arrays);
@@ -250,6 +294,12 @@ void ar_place_arrays(cuda_call *run, char *tape)
         char *home = home_of(run, a, tape);
         if (home && owner != NONE)
             run->arrays[a].address = home + run->arrays[owner].offset;
+        if (array->extent == EXTENT_CHUNK && owner != NONE) { /* as if it had all the tokens */
+            const measured_scan *scan = &run->scans[array->scan->id];
+            run->arrays[a].address -=
+                chunk_of(scan->sizes, array->chunk, scan->chunks, array->reverse).first_token *
+                array->pitch * ar_type_bytes(array->type);
+        }
         if (array->extent != EXTENT_TABLES)
             continue;
         scan_arguments *sizes = &run->scans[array->scan->id].sizes;

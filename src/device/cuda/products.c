@@ -52,16 +52,33 @@ static anyrnn_status multiply(const cuda_call *run, gpu_product sizes, int rows,
                    blas_type(c), (int)c.pitch, arithmetic, BLAS_ANY_ALGORITHM);
 }
 
-static anyrnn_status turn_to_lane(cuda_call *run, int lane, anyrnn_error *error)
+static span rows_of(const cuda_call *run, const gpu_job *job, bool is_step)
+{
+    scan_arguments chunk = ar_chunk_of(run, job);
+    return is_step ? (span){0, chunk.batch}
+                   : (span){chunk.first_token, chunk.end_token - chunk.first_token};
+}
+
+/* It takes the partial results when a small result's depth is split to fill the GPU. */
+int64_t ar_blas_bytes(const cuda_call *run, const gpu_job *job, bool is_step)
+{
+    enum { SPLITS = 16, LEAST = 64 << 10, MOST = 4 << 20 };
+    if (job->kind != JOB_PRODUCT)
+        return 0;
+    int64_t height = job->product.is_outer ? job->product.depth : rows_of(run, job, is_step).count;
+    int64_t bytes = ar_times(ar_times(height, job->product.width), sizeof(float));
+    bool may_split = job->product.is_outer || is_step;
+    return may_split && 2 * bytes <= MOST ? ar_max(LEAST, ar_min(SPLITS * bytes, MOST)) : LEAST;
+}
+
+static anyrnn_status turn_to_lane(cuda_call *run, int lane, int64_t workspace_bytes,
+                                  anyrnn_error *error)
 {
     if (!run->blas)
         AR_TRY(ar_borrow_blas(run->device, &run->blas, error));
-    else if (run->blas_lane == lane)
-        return ANYRNN_OK;
-    run->blas_lane = lane;
     AR_TRY(AR_BLAS(error, cublasSetStream_v2, run->blas->handle, run->streams[lane]));
     return AR_BLAS(error, cublasSetWorkspace_v2, run->blas->handle,
-                   run->scratch + run->blas_offsets[lane], BLAS_WORKSPACE_BYTES);
+                   run->scratch + run->blas_offsets[lane], (size_t)workspace_bytes);
 }
 
 anyrnn_status ar_queue_product(cuda_call *run, const gpu_job *job, int lane, int64_t step,
@@ -69,14 +86,17 @@ anyrnn_status ar_queue_product(cuda_call *run, const gpu_job *job, int lane, int
 {
     const measured_scan *scan = ar_scan_of(run, job);
     gpu_product sizes = job->product;
-    int64_t rows = step == NONE ? scan->sizes.tokens : scan->sizes.batch;
+    span rows = rows_of(run, job, step != NONE);
     matrix a = matrix_of(run, job, job->a, step);
     matrix b = matrix_of(run, job, job->b, step);
     matrix c = matrix_of(run, job, job->c, step);
     c.array.adds |= sizes.adds;
-    if (rows == 0 || !a.array.data || !b.array.data || !c.array.data)
-        return ar_queue_zeros(run, c.array, sizes.is_outer ? sizes.depth : rows, sizes.width,
-                              c.pitch, run->streams[lane], error);
+    if (!c.array.data)
+        return ANYRNN_OK;
+    if (rows.count == 0 || !a.array.data || !b.array.data)
+        return ar_queue_zeros(run, from_row(c, sizes.is_outer ? 0 : rows.first).array,
+                              sizes.is_outer ? sizes.depth : rows.count, sizes.width, c.pitch,
+                              run->streams[lane], error);
     int64_t widest = ar_max(a.pitch, ar_max(b.pitch, c.pitch));
     if (widest > INT_MAX)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
@@ -86,12 +106,12 @@ anyrnn_status ar_queue_product(cuda_call *run, const gpu_job *job, int lane, int
         AR_TRY(ar_queue_surplus(run, job, job->a, sizes.depth, error));
         AR_TRY(ar_queue_surplus(run, job, job->b, sizes.width, error));
     }
-    AR_TRY(turn_to_lane(run, lane, error));
+    AR_TRY(turn_to_lane(run, lane, ar_blas_bytes(run, job, step != NONE), error));
 
     /* cuBLAS counts in 32 bits. Multiples of 8 rows keep the alignment. */
     int64_t most_rows = ar_max(1, INT_MAX / widest / 8 * 8);
-    for (int64_t done = 0; done < rows; done += most_rows) {
-        AR_TRY(multiply(run, sizes, (int)ar_min(most_rows, rows - done), from_row(a, done),
+    for (int64_t done = rows.first, end = done + rows.count; done < end; done += most_rows) {
+        AR_TRY(multiply(run, sizes, (int)ar_min(most_rows, end - done), from_row(a, done),
                         sizes.is_outer ? from_row(b, done) : b,
                         sizes.is_outer ? c : from_row(c, done), error));
         c.array.adds |= sizes.is_outer;

@@ -17,7 +17,6 @@
 
 #define DECLARE_UTILITY(name) cuda_handle name;
 typedef struct utility_kernels {
-    cuda_handle module;
     UTILITIES(DECLARE_UTILITY)
 } utility_kernels;
 #undef DECLARE_UTILITY
@@ -48,6 +47,7 @@ typedef struct cuda_device {
     char description[128], architecture[16];
     char *cache; /* NULL for none */
     utility_kernels utilities;
+    cuda_handle utility_module;
 
     pthread_mutex_t lock; /* for these */
     cuda_handle pool;
@@ -61,10 +61,16 @@ void ar_leave_device(int capture_mode);
 /* Lets a kernel have all the shared memory and the largest clusters. */
 anyrnn_status ar_lift_limits(const cuda_device *device, cuda_handle kernel, anyrnn_error *error);
 
-/* compiler.c: builds a module, or finds it in the cache. `source` may include any file of kernels/.
- */
-anyrnn_status ar_load_module(const cuda_device *device, const char *source, cuda_handle *module,
-                             anyrnn_error *error);
+/* A source, which may include any file of kernels/, and its module once that is loaded. */
+typedef struct cuda_module {
+    const char *source;
+    cuda_handle handle;
+    bool is_borrowed;
+} cuda_module;
+
+/* compiler.c: loads those that aren't loaded, from the cache or by compiling them side by side. */
+anyrnn_status ar_load_modules(const cuda_device *device, cuda_module *modules, int count,
+                              anyrnn_error *error);
 
 /* Made at build time from kernels/. */
 extern const int ar_kernel_file_count;
@@ -88,10 +94,10 @@ typedef struct cuda_work {
     struct cuda_work *next;
     ar_scope scope;
     const gpu_work *work;
-    const char *source;
-    cuda_handle module, *kernels; /* by source; not loaded until the work first runs */
-    bool is_loaded;
-    bool uses_lane[LANE_COUNT], multiplies_on[LANE_COUNT];
+    cuda_module *modules;
+    cuda_handle *kernels; /* by source */
+    bool is_loaded;       /* which it is not until it first runs */
+    bool uses_lane[LANE_COUNT];
 } cuda_work;
 
 struct executable {
@@ -113,6 +119,7 @@ void ar_release_variants(executable *compiled);
 typedef struct measured_scan {
     scan_arguments sizes;
     int64_t longest; /* at most */
+    int chunks;
     bool is_counted; /* whether `sizes.tokens` is exact */
 } measured_scan;
 
@@ -138,16 +145,16 @@ typedef struct cuda_call {
     char *scratch;
     lane_set *lanes;
     blas_handle *blas;
-    int blas_lane;
     cuda_handle streams[LANE_COUNT];
 } cuda_call;
-
-enum { BLAS_WORKSPACE_BYTES = 4 << 20 };
 
 /* measure.c: sizes the scans, finds the work and lays out its memory. Afterwards, even on failure,
  * `scans` and `arrays` are to be freed. */
 anyrnn_status ar_measure_call(cuda_call *run, anyrnn_error *error);
+int64_t ar_rows_of(const cuda_call *run, const gpu_array *array);
 void ar_place_arrays(cuda_call *run, char *tape);
+/* The scan, with the job's chunk and direction. */
+scan_arguments ar_chunk_of(const cuda_call *run, const gpu_job *job);
 bool ar_is_in_device_memory(const void *pointer);
 
 /* call.c */
@@ -162,6 +169,7 @@ anyrnn_status ar_launch(cuda_handle kernel, int64_t blocks, int threads, int sha
                         void *arguments, cuda_handle stream, anyrnn_error *error);
 
 /* products.c. `step` is NONE outside a recurrence. */
+int64_t ar_blas_bytes(const cuda_call *run, const gpu_job *job, bool is_step);
 anyrnn_status ar_queue_product(cuda_call *run, const gpu_job *job, int lane, int64_t step,
                                anyrnn_error *error);
 

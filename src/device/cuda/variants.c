@@ -8,16 +8,8 @@
 static bool serves(const gpu_work *work, gpu_variant variant)
 {
     size_t scans = (size_t)work->program->plan->graph->scans.count;
-    return work->variant.part == variant.part && work->variant.is_aligned == variant.is_aligned &&
+    return work->variant.part == variant.part && work->variant.is_plain == variant.is_plain &&
            memcmp(work->variant.scans, variant.scans, scans * sizeof *variant.scans) == 0;
-}
-
-static bool has_product(const gpu_job *job)
-{
-    bool found = job->kind == JOB_PRODUCT;
-    for (int j = 0; j < job->body.count; j++)
-        found |= has_product(&job->body.items[j]);
-    return found;
 }
 
 static anyrnn_status make_work(cuda_work *made, const gpu_program *program, gpu_variant variant,
@@ -26,19 +18,20 @@ static anyrnn_status make_work(cuda_work *made, const gpu_program *program, gpu_
     if (setjmp(made->scope.escape))
         return ar_scope_status(&made->scope, error);
     const gpu_work *work = made->work = ar_make_work(&made->scope, program, variant);
-    made->source = ar_print_module(work);
+    made->modules = AR_NEW(&made->scope, cuda_module, work->modules.count);
+    for (int m = 0; m < work->modules.count; m++)
+        made->modules[m].source = work->modules.items[m].text;
     made->kernels = AR_NEW(&made->scope, cuda_handle, work->sources.count);
-    for (int j = 0; j < work->jobs.count; j++) {
+    for (int j = 0; j < work->jobs.count; j++)
         made->uses_lane[work->jobs.items[j].lane] = true;
-        made->multiplies_on[work->jobs.items[j].lane] |= has_product(&work->jobs.items[j]);
-    }
     return ANYRNN_OK;
 }
 
 static void destroy_work(cuda_work *work)
 {
-    if (work->module)
-        ar_cuda.cuModuleUnload(work->module);
+    for (int m = 0; work->modules && m < work->work->modules.count; m++)
+        if (work->modules[m].handle && !work->modules[m].is_borrowed)
+            ar_cuda.cuModuleUnload(work->modules[m].handle);
     ar_scope_release(&work->scope);
     free(work);
 }
@@ -58,14 +51,27 @@ static anyrnn_status add_work(executable *compiled, gpu_variant variant, anyrnn_
     return ANYRNN_OK;
 }
 
-static anyrnn_status load_kernels(const cuda_device *device, cuda_work *work, anyrnn_error *error)
+/* Variants that differ only in their chunks, for one, have the same kernels. */
+static void borrow_module(const executable *compiled, cuda_module *module)
 {
-    if (!work->module && work->work->sources.count > 0)
-        AR_TRY(ar_load_module(device, work->source, &work->module, error));
+    for (const cuda_work *other = compiled->variants; other; other = other->next)
+        for (int m = 0; !module->handle && m < other->work->modules.count; m++)
+            if (other->modules[m].handle && strcmp(other->modules[m].source, module->source) == 0)
+                *module = (cuda_module){module->source, other->modules[m].handle, true};
+}
+
+static anyrnn_status load_kernels(const executable *compiled, cuda_work *work, anyrnn_error *error)
+{
+    const cuda_device *device = compiled->device;
+    for (int m = 0; m < work->work->modules.count; m++)
+        borrow_module(compiled, &work->modules[m]);
+    AR_TRY(ar_load_modules(device, work->modules, work->work->modules.count, error));
     for (int i = 0; i < work->work->sources.count; i++) {
+        const gpu_source *source = &work->work->sources.items[i];
         char name[16];
-        snprintf(name, sizeof name, "k%d", i);
-        AR_TRY(AR_DRIVER(error, cuModuleGetFunction, &work->kernels[i], work->module, name));
+        snprintf(name, sizeof name, "k%d", source->number);
+        AR_TRY(AR_DRIVER(error, cuModuleGetFunction, &work->kernels[i],
+                         work->modules[source->module].handle, name));
         AR_TRY(ar_lift_limits(device, work->kernels[i], error));
     }
     work->is_loaded = true;
@@ -83,7 +89,7 @@ static anyrnn_status find_locked(executable *compiled, gpu_variant variant, bool
         work = compiled->variants;
     }
     *found = work;
-    return to_run && !work->is_loaded ? load_kernels(compiled->device, work, error) : ANYRNN_OK;
+    return to_run && !work->is_loaded ? load_kernels(compiled, work, error) : ANYRNN_OK;
 }
 
 anyrnn_status ar_find_work(executable *compiled, gpu_variant variant, bool to_run,

@@ -35,7 +35,7 @@ bool ar_reductions_exchange(const gpu_layout *layout)
 static void exchange_parts(printer *out, int_list reductions)
 {
     const gpu_layout *layout = &out->kernel->layout;
-    const gpu_value *values = out->build->values;
+    gpu_value *values = out->build->values;
     int64_t bytes = (int64_t)reductions.count * layout->rows * layout->members *
                     ar_divide_up(layout->lanes, WARP) *
                     ar_type_bytes(out->build->work->program->real);
@@ -45,7 +45,8 @@ static void exchange_parts(printer *out, int_list reductions)
                  values[reductions.items[i]].name);
     print_delivery(out, mailbox, "");
     for (int i = 0; i < reductions.count; i++) {
-        const gpu_value *value = &values[reductions.items[i]];
+        gpu_value *value = &values[reductions.items[i]];
+        value->is_early &= !out->lull.has_passed;
         AR_PRINT(out, body, "v%d[0] = merge_parts<by_%s>(m%d, %d, at);\n", value->name,
                  ar_function_name(value->instruction.function), mailbox, i);
     }

@@ -2,7 +2,7 @@
 #include "device/gpu/printer.h"
 
 /* Far enough ahead for memory to answer. */
-enum { STEPS_ANNOUNCED = 4, COUNTER_BYTES = 128 };
+enum { STEPS_ANNOUNCED = 4, STRETCH_STEPS = 1024, COUNTER_BYTES = 128 };
 
 static void print_section(printer *out, const gpu_section *section)
 {
@@ -15,11 +15,12 @@ static const char *over_tokens(printer *out, const gpu_section *section)
 {
     print_section(out, section);
     return ar_format(out->scope,
-                     "for (i64 first = at.team * L::ROWS; first < token_count<FORM>(in.scan); "
+                     "for (i64 first = in.scan.first_token + at.team * L::ROWS; first < "
+                     "token_end<FORM>(in.scan); "
                      "first += at.teams * L::ROWS) {\n"
-                     "const token t = token_numbered<FORM>(in.scan, first + at.row);\n"
-                     "%sif (at.works) {\n%s}\n}\n",
-                     ar_text(out->temporaries), ar_text(out->body));
+                     "const auto t = token_numbered<FORM>(in.scan, first + at.row);\n"
+                     "%sif (at.works) {\n%s}\n}\nconst bool has_totals = in.scan.chunk > 0;\n%s",
+                     ar_text(out->temporaries), ar_text(out->body), ar_text(out->totals));
 }
 
 static const char *over_rows(const printer *out, const char *text)
@@ -28,8 +29,8 @@ static const char *over_rows(const printer *out, const char *text)
         out->scope,
         "for (i64 first = at.team * L::ROWS; first < in.scan.batch; "
         "first += at.teams * L::ROWS) {\n"
-        "const sequence s = sequence_of<FORM>(in.scan, first + at.row, at.has_row);\n%s}\n",
-        text);
+        "const auto s = sequence_of<FORM, %s>(in.scan, first + at.row, at.has_row);\n%s}\n",
+        out->kernel->is_resident ? "int" : "i64", text);
 }
 
 /* ---- States */
@@ -55,6 +56,12 @@ static void print_initial_states(printer *out, source_text *to, int_list next_st
                          "s");
         print_cut(out, to, state, "entry_gap(in.scan, s)");
     }
+    if (out->build->scan.form != FORM_DENSE)
+        return;
+    ar_print(out->scope, to, "if (in.scan.chunk > 0) {\n");
+    for (int i = 0; i < next_states.count; i++)
+        ar_print_carry(out, to, state_of(out, next_states.items[i]), false);
+    ar_print(out->scope, to, "}\n");
 }
 
 /* `next_names` has the number of each state's next value. */
@@ -82,12 +89,17 @@ static void name_states(printer *out, int_list next_states, source_text *declare
         ar_name(out, state_of(out, next_states.items[i]), declared_in);
 }
 
-static void print_finals(printer *out, source_text *to, const gpu_section *last,
-                         const char *condition)
+/* After a row's last step in this chunk. */
+static void print_finals(printer *out, source_text *to, const gpu_section *last)
 {
+    ar_print(out->scope, to, "if (s.end_step == s.length) {\n");
     for (int i = 0; i < last->sinks.count; i++)
         if (last->sinks.items[i].step->kind == STEP_FINAL)
-            ar_print_final(out, to, last->sinks.items[i].step, condition);
+            ar_print_final(out, to, last->sinks.items[i].step);
+    ar_print(out->scope, to, "} else {\n");
+    for (int i = 0; out->build->scan.form == FORM_DENSE && i < last->next_states.count; i++)
+        ar_print_carry(out, to, state_of(out, last->next_states.items[i]), true);
+    ar_print(out->scope, to, "}\n");
 }
 
 static void print_state_copies(printer *out, int_list next_states)
@@ -106,12 +118,12 @@ static void print_turn_of_step(printer *out, const kernel_draft *draft)
     const int *next_names = obtain_next_states(out, next_states);
     out->section = draft->section;
     name_states(out, next_states, &out->temporaries);
-    AR_PRINT(out, body, "if (in.scan.step == 0) {\n");
+    AR_PRINT(out, body, "if (in.scan.step == in.scan.first_step) {\n");
     print_initial_states(out, &out->body, next_states);
     AR_PRINT(out, body, "} else {\n");
     print_carries(out, next_states, next_names);
-    AR_PRINT(out, body, "}\n");
-    print_finals(out, &out->body, draft->finishing, "s.is_real && s.length == in.scan.step");
+    AR_PRINT(out, body, "}\nif (in.scan.step == s.end_step)\n");
+    print_finals(out, &out->body, draft->finishing);
 }
 
 static const char *for_one_step(printer *out, const kernel_draft *draft)
@@ -122,7 +134,7 @@ static const char *for_one_step(printer *out, const kernel_draft *draft)
     if (draft->finishing)
         print_state_copies(out, draft->finishing->next_states);
     print_section(out, draft->section);
-    return over_rows(out, ar_format(out->scope, "token t;\n%sif (at.works) {\n%s}\n",
+    return over_rows(out, ar_format(out->scope, "token_of<i64> t;\n%sif (at.works) {\n%s}\n",
                                     ar_text(out->temporaries), ar_text(out->body)));
 }
 
@@ -137,8 +149,7 @@ static bool has_exchange(const printer *out, const kernel_draft *draft)
 /* Statements about `t`, for another token. */
 static const char *with_token(const printer *out, const char *token, source_text text)
 {
-    return text.text ? ar_format(out->scope, "{\nconst token t = %s;\n%s}\n", token, text.text)
-                     : "";
+    return text.text ? ar_format(out->scope, "{\nconst auto t = %s;\n%s}\n", token, text.text) : "";
 }
 
 static const char *lull_text(const printer *out)
@@ -149,8 +160,8 @@ static const char *lull_text(const printer *out)
     return ar_format(
         out->scope, "if (at.works) {\n%sahead = token_at<FORM>(in.scan, s, step + 1);\n%s%s%s%s}\n",
         ar_text(lull->loads), with_token(out, "ahead", lull->fetches),
-        with_token(out, "behind", lull->late_stores), ar_text(lull->stores),
-        with_token(out, far, lull->announcements));
+        with_token(out, "token_at<FORM>(in.scan, s, step - 1)", lull->late_stores),
+        ar_text(lull->stores), with_token(out, far, lull->announcements));
 }
 
 static const char *resident(printer *out, const kernel_draft *draft)
@@ -168,15 +179,23 @@ static const char *resident(printer *out, const kernel_draft *draft)
     print_carries(out, section->next_states, next_names);
     AR_PRINT(out, body, "}\n}\n");
 
-    ar_print(out->scope, &rows,
-             "const i64 steps = longest_of<FORM>(in.scan, first, L::ROWS);\n"
-             "token behind = {}, ahead = token_at<FORM>(in.scan, s, 0);\n%s"
-             "ROLLED\nfor (i64 step = 0; step < steps; step++) {\n"
-             "const token t = ahead;\n%s%s%s%sbehind = t;\n}\n%s",
-             with_token(out, "ahead", out->lull.fetches), ar_text(out->temporaries),
-             ar_text(out->lull.before), lull_text(out), ar_text(out->body),
-             with_token(out, "behind", out->lull.late_stores));
-    print_finals(out, &rows, section, "s.is_real");
+    /* A token's gaps are fetched a step ahead. Totals are handed in after each stretch, or a long
+     * sequence's would lose digits. */
+    ar_print(
+        out->scope, &rows,
+        "const int begin = in.scan.first_step, end = latest_end<FORM>(in.scan, first, L::ROWS);\n"
+        "auto ahead = token_at<FORM>(in.scan, s, begin);\n%s"
+        "bool has_totals = in.scan.chunk > 0;\n"
+        "ROLLED\nfor (int step = begin; step < end; step++) {\n"
+        "const auto t = FORM == RAGGED_WITH_RESETS ? ahead : token_at<FORM>(in.scan, s, "
+        "step);\n%s%s%s%s"
+        "if ((u32)step %% %d == %d) {\n%shas_totals = true;\n}\n}\n%s%s",
+        with_token(out, "ahead", out->lull.fetches), ar_text(out->temporaries),
+        ar_text(out->lull.before), lull_text(out), ar_text(out->body), STRETCH_STEPS,
+        STRETCH_STEPS - 1, ar_text(out->totals),
+        with_token(out, "token_at<FORM>(in.scan, s, end - 1)", out->lull.late_stores),
+        ar_text(out->totals));
+    print_finals(out, &rows, section);
     return over_rows(out, rows.text);
 }
 
@@ -204,11 +223,10 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
             out.scope,
             "struct L { enum { SCHEDULE = %s, THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d, "
             "MEMBERS = %d,\nMAILBOX_BYTES = %" PRId64 ", OFFICE_BYTES = %" PRId64 " }; };\n"
-            "constexpr int FORM = %s;\nconst seat<L> at;\nchannel<L> team(at, %s);\n%s%s%s%s%s",
+            "constexpr int FORM = %s;\nconst seat<L> at;\nchannel<L> team(at, %s);\n%s%s%s%s",
             schedules[layout->schedule], layout->threads, layout->lanes, layout->vector,
             layout->rows, layout->members, out.mailbox_bytes, office_bytes, forms[build->scan.form],
-            offices, ar_text(out.setup), meeting, loops, ar_text(out.ending),
-            layout->schedule == SCHEDULE_CLUSTER ? meeting : ""));
+            offices, ar_text(out.setup), meeting, loops, "team.leave(at);\n"));
     if (draft->packer)
         ar_print_packer(build, draft);
 }

@@ -54,7 +54,7 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
                              ar_type_bytes(program->operand);
     /* An odd number of chunks puts neighbouring rows into different banks. */
     sizes.term_pitch = ((int64_t)tiling.down * tiling.chunks | 1) * CHUNK_BYTES;
-    sizes.sum_bytes = (int64_t)tiling.down * layout->rows *
+    sizes.sum_bytes = (int64_t)tiling.down * (layout->rows + (layout->rows % 8 != 0)) *
                       (tiling.across * tiling.tiles * TILE + 4) * ar_type_bytes(program->real);
     sizes.spare_bytes =
         (int64_t)(tiling.chunks - tiling.kept) * tiling.tiles * 32 * layout->threads;
@@ -319,6 +319,9 @@ static void try_team(search *find, gpu_layout layout, int capacity)
         double share =
             (double)(busy * layout.members * abreast) / find->program->target->processors;
         double cycles = turns * step_cycles(find, &layout) * (1 + 0.03 * fmin(share, 1));
+        /* A team of one is the block schedule, and a last resort where that is ruled out. */
+        if (layout.members == 1 && layout.schedule != SCHEDULE_BLOCK)
+            cycles *= 100;
         if (cycles < find->best_cycles) {
             find->best_cycles = cycles;
             find->best = layout;
@@ -384,7 +387,7 @@ gpu_layout ar_choose_layout(const loop_builder *build, const plan_stage *stage,
     search find = {build,    program,         profile_stage(build, stage), products, count,
                    INFINITY, {SCHEDULE_STEPS}};
     const stage_profile *profile = &find.profile;
-    bool may_reside = !profile->goes_through_memory &&
+    bool may_reside = build->scan.batch > 0 && !profile->goes_through_memory &&
                       profile->instructions <= MOST_SECTION_ITEMS &&
                       (allows[SCHEDULE_BLOCK] || allows[SCHEDULE_CLUSTER] || allows[SCHEDULE_GRID]);
     if (may_reside &&

@@ -42,6 +42,7 @@ typedef struct gpu_value {
     gpu_section *section;
     int level;       /* the reductions that it waits for within its step */
     bool is_rounded; /* a rounded copy loses nothing */
+    gpu_view carry;  /* a state between chunks */
     int uses;
     const plan_step *write; /* one of its uses, if any is a WRITE */
     value_copy copies[COPY_KINDS];
@@ -51,6 +52,7 @@ typedef struct gpu_value {
     int reduction_round;
     const gpu_section *named_in;
     int name;
+    bool is_early; /* there before the lull */
 } gpu_value;
 
 /* See product.cuh. */
@@ -71,7 +73,8 @@ typedef struct section_item {
     resident_product *product;
 } section_item;
 
-/* A WRITE, FINAL or TOTAL. A total leaves a row of `partials` for each row of each team. */
+/* A WRITE, FINAL or TOTAL. A total leaves a row of `partials` for each row of each team, or in a
+ * resident kernel for each row of the batch. */
 typedef struct section_sink {
     const plan_step *step;
     gpu_view partials;
@@ -82,7 +85,7 @@ struct gpu_section {
     const plan_stage *stage; /* if it is recurrent */
     output_set wanted;
     int64_t widest;
-    bool reduces;
+    bool reduces, is_resident;
     AR_LIST(section_item) items;
     AR_LIST(section_sink) sinks;
     int_list next_states; /* those that its end carries into the following step */

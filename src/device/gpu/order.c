@@ -57,12 +57,24 @@ static bool are_alike(const gpu_array *a, const gpu_array *b)
     return row_bytes(a) < 2 * row_bytes(b) && row_bytes(b) < 2 * row_bytes(a);
 }
 
-/* The tasks of one wave keep apart, so that they can run at once. */
+static bool has_recurrence_between(const gpu_work *work, int earlier, int later)
+{
+    const gpu_job *jobs = work->jobs.items;
+    for (int j = later - 1; j > earlier; j--)
+        if (ar_is_recurrence(&jobs[j]) && jobs[j].task == jobs[later].task)
+            return true;
+    return false;
+}
+
+/* The tasks of one wave keep apart, so that they can run at once, and so do neighbouring chunks. */
 static bool has_ended(const gpu_work *work, const int *wave_of, lifetime earlier, int job)
 {
     const plan_task *ended = work->jobs.items[earlier.last].task;
     const plan_task *begun = work->jobs.items[job].task;
-    return earlier.last < job && (ended == begun || wave_of[ended->id] < wave_of[begun->id]);
+    if (ended != begun)
+        return wave_of[ended->id] < wave_of[begun->id];
+    return earlier.last < job &&
+           (work->jobs.items[job].chunks == 0 || has_recurrence_between(work, earlier.last, job));
 }
 
 static void share_memory(gpu_work *work, const access_list *accesses)
@@ -100,6 +112,8 @@ static void share_memory(gpu_work *work, const access_list *accesses)
 
 /* ---- Lanes */
 
+enum { RECURRENCE_LANES = 2 };
+
 /* A set of jobs that is closed under waiting: those of each lane before this number. */
 typedef struct job_set {
     int before[LANE_COUNT];
@@ -107,7 +121,8 @@ typedef struct job_set {
 
 typedef struct memory_history {
     int tenant;
-    job_set writers, readers;
+    job_set writers, readers; /* of the tenant */
+    job_set before_it;        /* all that touched earlier ones */
 } memory_history;
 
 typedef struct dealing {
@@ -128,8 +143,9 @@ static memory_history *history_of(const dealing *deal, int array)
 {
     memory_history *history = &deal->histories[deal->work->arrays.items[array].memory_of];
     if (history->tenant != array) {
-        include(&history->readers, history->writers);
-        history->tenant = array;
+        include(&history->before_it, history->writers);
+        include(&history->before_it, history->readers);
+        *history = (memory_history){array, .before_it = history->before_it};
     }
     return history;
 }
@@ -147,15 +163,25 @@ static int64_t duration_of(const gpu_job *job)
     return job->kind == JOB_PRODUCT ? 10 : 1;
 }
 
+/* The first two lanes are kept clear for the next chunk's recurrences. Outer products stay off them
+ * too, so that only the others need their workspace. */
+static span lanes_for(const gpu_job *job)
+{
+    if (ar_is_recurrence(job))
+        return (span){0, RECURRENCE_LANES};
+    int first = job->chunks > 0 || job->product.is_outer ? RECURRENCE_LANES : 0;
+    return (span){first, LANE_COUNT - first};
+}
+
 /* The lane where the job starts first; of those, one where it follows a job that it needs. */
-static int choose_lane(const dealing *deal, job_set needed, int64_t *start)
+static int choose_lane(const dealing *deal, span allowed, job_set needed, int64_t *start)
 {
     int64_t ready = 0;
     for (int lane = 0; lane < LANE_COUNT; lane++)
         ready = ar_max(ready, end_of(deal, needed.before[lane]));
     int best = 0;
     int64_t best_rank = INT64_MAX;
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
+    for (int lane = (int)allowed.first; lane < allowed.first + allowed.count; lane++) {
         int latest = deal->lanes[lane].before[lane];
         int64_t free_at = end_of(deal, latest);
         int64_t rank = latest > needed.before[lane] ? ar_max(free_at, ready) + 1
@@ -195,14 +221,17 @@ static void deal_job(dealing *deal, int index, access_list accesses)
     job_set needed = {0};
     for (int i = 0; i < accesses.count; i++) {
         const memory_history *history = history_of(deal, accesses.items[i].view.array);
-        if (accesses.items[i].kind != ACCESS_READ)
+        include(&needed, history->before_it);
+        /* Only a variable is written again after it has been read. */
+        if (accesses.items[i].kind != ACCESS_READ &&
+            deal->work->arrays.items[history->tenant].home == HOME_VARIABLE)
             include(&needed, history->readers);
         if (accesses.items[i].kind != ACCESS_WRITE)
             include(&needed, history->writers);
     }
     gpu_job *jobs = deal->work->jobs.items;
     int64_t start = 0;
-    int own = jobs[index].lane = choose_lane(deal, needed, &start);
+    int own = jobs[index].lane = choose_lane(deal, lanes_for(&jobs[index]), needed, &start);
     deal->ends[index] = start + duration_of(&jobs[index]);
     job_set *done = &deal->lanes[own];
     add_waits(deal, &jobs[index], needed, done);

@@ -30,7 +30,7 @@ typedef struct printer {
     source_text setup;       /* before all loops */
     source_text temporaries; /* declared for one token */
     source_text body;        /* for a token `t` */
-    source_text ending;      /* after all loops */
+    source_text totals;      /* hands them in, and starts them again */
     lull_texts lull;
     AR_LIST(int64_t) widths;
     int_list reductions; /* whose parts have not been exchanged yet */
@@ -48,7 +48,7 @@ static inline const char *ar_text(source_text of)
 }
 
 /* Makes what has been printed the kernel's source. */
-void ar_finish_kernel(printer *out, const char *frame);
+void ar_finish_kernel(printer *out, const char *body);
 const char *ar_argument(printer *out, gpu_view view, access_kind kind);
 const char *ar_kernel_type(anyrnn_type type);
 /* The number n of the type C<n>, and of this thread's columns c<n>. */
@@ -64,7 +64,9 @@ void ar_print_items(printer *out);
 void ar_print_sinks(printer *out);
 void ar_print_initial(printer *out, source_text *to, const plan_step *step, int name,
                       const char *token);
-void ar_print_final(printer *out, source_text *to, const plan_step *step, const char *condition);
+void ar_print_final(printer *out, source_text *to, const plan_step *step);
+
+void ar_print_carry(printer *out, source_text *to, int state, bool stores);
 
 /* exchanges.c */
 bool ar_reductions_exchange(const gpu_layout *layout);

@@ -249,21 +249,36 @@ static void add_write(loop_builder *build, const plan_step *step)
     add_sink(build, section, (section_sink){step, {NONE}});
 }
 
+/* The resident kernel that computes all the values, or NULL. */
+static gpu_section *resident_maker(const loop_builder *build, const plan_step *steps, int count)
+{
+    gpu_section *section = build->values[steps[0].reads.items[0]].section;
+    for (int i = 0; i < count; i++)
+        if (build->values[steps[i].reads.items[0]].section != section)
+            return NULL;
+    return section && section->is_resident ? section : NULL;
+}
+
 /* A total of something that products take too is a product with ones, and may round as they do. */
 static void add_totals(loop_builder *build, const plan_step *steps, int count, job_list *finishers)
 {
     int64_t width = 0;
     for (int i = 0; i < count; i++)
         width += build->values[steps[i].reads.items[0]].width;
-    gpu_array partials = {HOME_SCRATCH, build->work->program->real, EXTENT_ROWS, .pitch = width};
+    gpu_section *resident = resident_maker(build, steps, count);
+    gpu_array partials = {HOME_SCRATCH, build->work->program->real,
+                          resident ? EXTENT_BATCH : EXTENT_ROWS, .scan = build->loop->scan,
+                          .pitch = width};
     gpu_job job = {JOB_TOTAL, steps->wanted, build->task, .b = {NONE},
                    .c = ar_view_of(&steps->array)};
     gpu_view view = job.a = (gpu_view){ar_add_array(build->work, partials), 0, width};
     AR_APPEND(build->scope, *finishers, job);
     for (int i = 0; i < count; i++) {
         const gpu_value *value = &build->values[steps[i].reads.items[0]];
-        ar_reach(build, steps[i].reads.items[0], value->copies[COPY_ROUNDED].view.array != NONE);
-        add_sink(build, build->open, (section_sink){&steps[i], view});
+        if (!resident)
+            ar_reach(build, steps[i].reads.items[0],
+                     value->copies[COPY_ROUNDED].view.array != NONE);
+        add_sink(build, resident ? resident : build->open, (section_sink){&steps[i], view});
         view.offset += value->width;
     }
 }

@@ -21,6 +21,8 @@ static gpu_section *open_step(loop_builder *build, const plan_stage *stage, int_
         int state = build->loop->values.items[next_states.items[i]].state;
         ar_define(build, state, FROM_STATE, build->values[state].step);
         section->widest = ar_max(section->widest, build->values[state].width);
+        build->values[state].carry =
+            ar_new_rows(build, build->work->program->real, build->values[state].width, true);
     }
     return section;
 }
@@ -99,6 +101,7 @@ static void add_resident(loop_builder *build, const plan_stage *stage, output_se
 {
     int_list next_states = list_next_states(build, stage);
     gpu_section *section = open_step(build, stage, next_states);
+    section->is_resident = true;
     resident_product *product = products;
     for (int s = stage->first_step; s < stage->end_step; s++) {
         if (build->loop->steps.items[s].kind == STEP_FUSED) {

@@ -11,12 +11,17 @@ static const gpu_array *array_of(const printer *out, gpu_view view)
     return &out->build->work->arrays.items[view.array];
 }
 
+/* For one of the caller's arrays. See gpu_variant. */
+static bool is_plain(const printer *out, gpu_view view)
+{
+    return out->build->work->variant.is_plain && !ar_shape_is_fixed(array_of(out, view)->shape);
+}
+
 /* A view's element type, and how many of its elements are aligned to move as one. */
 static const char *access_form(const printer *out, gpu_view view, int64_t width)
 {
     const gpu_array *array = array_of(out, view);
-    bool is_aligned = !ar_is_callers(array) ||
-                      (out->build->work->variant.is_aligned && !ar_shape_is_fixed(array->shape));
+    bool is_aligned = !ar_is_callers(array) || is_plain(out, view);
     int64_t run = is_aligned && array->type <= ANYRNN_BFLOAT16
                       ? ar_min(out->kernel->layout.vector, 16 / ar_type_bytes(array->type))
                       : 1;
@@ -25,15 +30,26 @@ static const char *access_form(const printer *out, gpu_view view, int64_t width)
     return ar_format(out->scope, "%s, %" PRId64, ar_kernel_type(array->type), run);
 }
 
+/* The array and the start of a row in it. Pieces of one of our own arrays share an argument, and so
+ * the arithmetic of their addresses. */
+static const char *row_place(printer *out, gpu_view view, access_kind kind, const char *row)
+{
+    int64_t offset = ar_is_callers(array_of(out, view)) ? 0 : view.offset;
+    view.offset -= offset;
+    return ar_format(out->scope, "%s + %" PRId64 ", %s * %" PRId64 "LL",
+                     ar_argument(out, view, kind),
+                     offset * ar_type_bytes(array_of(out, view)->type), row, view.pitch);
+}
+
 /* The arguments that find a row to read: the array, the start, the columns and the condition. */
 static const char *row_to_read(printer *out, gpu_view view, int64_t width, const char *row,
                                const char *condition)
 {
-    const char *array = ar_argument(out, view, ACCESS_READ);
-    bool may_be_null = ar_is_callers(array_of(out, view));
-    return ar_format(out->scope, "%s, %s * %" PRId64 ", c%d, %s%s%s", array, row, view.pitch,
-                     ar_columns(out, width), condition, may_be_null ? " && " : "",
-                     may_be_null ? array : "");
+    const char *place = row_place(out, view, ACCESS_READ, row);
+    if (ar_is_callers(array_of(out, view)))
+        condition =
+            ar_format(out->scope, "%s && %s", condition, ar_argument(out, view, ACCESS_READ));
+    return ar_format(out->scope, "%s, c%d, %s", place, ar_columns(out, width), condition);
 }
 
 static const char *slot_in(const printer *out, gpu_view view)
@@ -52,6 +68,7 @@ int ar_name(printer *out, int value, source_text *declared_in)
     gpu_value *named = value_at(out, value);
     named->named_in = out->section;
     named->name = out->names++;
+    named->is_early = !out->lull.has_passed;
     int columns = ar_columns(out, named->width);
     ar_print(out->scope, declared_in, "real v%d[C%d::COUNT];\n", named->name, columns);
     return named->name;
@@ -185,22 +202,13 @@ static source_text *store_text(printer *out, const gpu_value *value, const char 
     *name = ar_format(out->scope, "v%d", value->name);
     if (!out->kernel->is_resident)
         return &out->body;
-    if (!out->lull.has_passed)
+    if (!out->lull.has_passed || value->is_early)
         return &out->lull.stores;
     *name = ar_format(out->scope, "held%d", out->names++);
     int columns = ar_columns(out, value->width);
     AR_PRINT(out, setup, "real %s[C%d::COUNT] = {};\n", *name, columns);
     AR_PRINT(out, lull.holds, "EACH(%s) %s[i] = v%d[i];\n", *name, *name, value->name);
     return &out->lull.late_stores;
-}
-
-static void print_store(printer *out, source_text *to, const char *name, gpu_view view,
-                        int64_t width, const char *row, const char *condition)
-{
-    const char *array = ar_argument(out, view, ACCESS_WRITE);
-    int columns = ar_columns(out, width);
-    ar_print(out->scope, to, "store<%s>(%s, %s * %" PRId64 ", %s, c%d, %s);\n",
-             access_form(out, view, width), array, row, view.pitch, name, columns, condition);
 }
 
 void ar_print_copies(printer *out, int value)
@@ -212,7 +220,10 @@ void ar_print_copies(printer *out, int value)
             continue;
         const char *name;
         source_text *to = store_text(out, stored, &name);
-        print_store(out, to, name, view, stored->width, slot_in(out, view), "t.is_real");
+        const char *place = row_place(out, view, ACCESS_WRITE, slot_in(out, view));
+        int columns = ar_columns(out, stored->width);
+        ar_print(out->scope, to, "store<%s>(%s, %s, c%d, t.is_real);\n",
+                 access_form(out, view, stored->width), place, name, columns);
     }
 }
 
@@ -223,28 +234,52 @@ static void print_output(printer *out, source_text *to, const plan_step *step, c
     int64_t width = value_at(out, step->reads.items[0])->width;
     bool was_cleared = step->kind == STEP_WRITE && out->build->scan.form != FORM_DENSE;
     const char *array = ar_argument(out, view, was_cleared ? ACCESS_AMEND : ACCESS_WRITE);
-    const char *adds =
-        array_of(out, view)->home == HOME_OUTPUT ? ar_argument(out, view, ACCESS_FLAG) : "false";
+    const char *adds = array_of(out, view)->home == HOME_OUTPUT && !is_plain(out, view)
+                           ? ar_argument(out, view, ACCESS_FLAG)
+                           : "false";
     int columns = ar_columns(out, width);
-    ar_print(out->scope, to, "output<%s>(%s, %s, %s * %" PRId64 ", %s, c%d, %s);\n",
+    ar_print(out->scope, to, "output<%s>(%s, %s, %s * %" PRId64 "LL, %s, c%d, %s);\n",
              access_form(out, view, width), array, adds, row, view.pitch, name, columns, condition);
 }
 
-void ar_print_final(printer *out, source_text *to, const plan_step *step, const char *condition)
+void ar_print_final(printer *out, source_text *to, const plan_step *step)
 {
     const char *name = ar_format(out->scope, "v%d", value_at(out, step->reads.items[0])->name);
-    print_output(out, to, step, name, "s.row", condition);
+    print_output(out, to, step, name, "s.row", "s.is_real");
 }
 
 static void print_total(printer *out, const section_sink *sink)
 {
     const gpu_value *value = value_at(out, sink->step->reads.items[0]);
-    const char *name = ar_format(out->scope, "total%d", out->names++);
+    const char *total = ar_format(out->scope, "total%d", out->names++);
     int columns = ar_columns(out, value->width);
-    AR_PRINT(out, setup, "real %s[C%d::COUNT] = {};\n", name, columns);
-    AR_PRINT(out, body, "EACH(%s) %s[i] += t.is_real ? v%d[i] : 0;\n", name, name, value->name);
-    print_store(out, &out->ending, name, sink->partials, value->width,
-                "(at.team * L::ROWS + at.row)", "true");
+    AR_PRINT(out, setup, "real %s[C%d::COUNT] = {};\n", total, columns);
+    const char *name;
+    source_text *to = store_text(out, value, &name);
+    ar_print(out->scope, to, "EACH(%s) %s[i] += t.is_real ? %s[i] : 0;\n", total, total, name);
+
+    const char *array = ar_argument(out, sink->partials, ACCESS_AMEND);
+    bool by_row = out->kernel->is_resident;
+    AR_PRINT(out, totals, "hand_in<%s>(%s, has_totals, %s * %" PRId64 "LL, %s, c%d, %s);\n",
+             access_form(out, sink->partials, value->width), array,
+             by_row ? "s.row" : "(at.team * L::ROWS + at.row)", sink->partials.pitch, total,
+             columns, by_row ? "s.is_real" : "true");
+}
+
+void ar_print_carry(printer *out, source_text *to, int state, bool stores)
+{
+    const gpu_value *value = value_at(out, state);
+    const char *array = ar_argument(out, value->carry, ACCESS_AMEND);
+    const char *form = access_form(out, value->carry, value->width);
+    int columns = ar_columns(out, value->width);
+    if (stores)
+        ar_print(out->scope, to,
+                 "store<%s>(%s, carry_slot(in.scan, s, 1) * %" PRId64 ", v%d, c%d, s.is_real);\n",
+                 form, array, value->carry.pitch, value->name, columns);
+    else
+        ar_print(out->scope, to,
+                 "load<%s>(v%d, %s, carry_slot(in.scan, s, 0) * %" PRId64 ", c%d, s.is_real);\n",
+                 form, value->name, array, value->carry.pitch, columns);
 }
 
 void ar_print_sinks(printer *out)

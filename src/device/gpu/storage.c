@@ -1,11 +1,11 @@
 /* storage.c: the types in which a 16-bit graph keeps the rows that one loop saves for another.
  *
- * They are rounded to 16 bits where all that reads them would round them anyway, and where they are
- * a recurrence's gates on the tape, which are bounded and make up most of it. */
+ * They are rounded to 16 bits where all that reads them would round them anyway, and where a
+ * recurrence puts them on the tape for the backward pass alone. */
 #include "device/gpu/work.h"
 
 typedef struct saved_rows {
-    bool is_gate;
+    bool is_from_recurrence;
     bool needs_all_bits[PART_COUNT];
 } saved_rows;
 
@@ -25,17 +25,28 @@ static bool rounds_operand(const plan *of, const plan_loop *loop, const plan_ste
     }
 }
 
-static void find_gates(const plan_loop *loop, const plan_stage *stage, saved_rows *saved)
+/* Single columns, such as a norm's variance, cost little and may need the range. */
+static void find_recurrent_rows(const plan_loop *loop, const plan_stage *stage, saved_rows *saved)
 {
     for (int s = stage->first_step; stage->recurrent && s < stage->end_step; s++) {
-        for (int i = 0; i < loop->steps.items[s].instructions.count; i++) {
-            const plan_instruction *instruction = &loop->steps.items[s].instructions.items[i];
-            const plan_value *result = &loop->values.items[instruction->result];
+        for (int i = 0; i < loop->steps.items[s].writes.count; i++) {
+            const plan_value *result = &loop->values.items[loop->steps.items[s].writes.items[i]];
             if (result->place == PLACE_TOKENS)
-                saved[result->array.buffer].is_gate =
-                    instruction->function == ANYRNN_SIGMOID || instruction->function == ANYRNN_TANH;
+                saved[result->array.buffer].is_from_recurrence = result->width > 1;
         }
     }
+}
+
+/* What passes between its stages, for one layer of a stack. */
+static int64_t scratch_columns(const plan_loop *loop)
+{
+    int64_t columns = 0;
+    int recurrences = 0;
+    for (int v = 0; v < loop->values.count; v++)
+        columns += loop->values.items[v].place == PLACE_CHUNK ? loop->values.items[v].width : 0;
+    for (int i = 0; i < loop->stages.count; i++)
+        recurrences += loop->stages.items[i].recurrent;
+    return recurrences > 0 ? columns / recurrences * 2 / 3 : 0; /* some are read where they lie */
 }
 
 static void survey_loop(ar_scope *scope, const plan *of, const plan_loop *loop, plan_part part,
@@ -55,7 +66,7 @@ static void survey_loop(ar_scope *scope, const plan *of, const plan_loop *loop, 
         if (loop->values.items[v].place == PLACE_TOKENS && !is_own[v])
             saved[loop->values.items[v].array.buffer].needs_all_bits[part] |= needs_all_bits[v];
     for (int i = 0; i < loop->stages.count; i++)
-        find_gates(loop, &loop->stages.items[i], saved);
+        find_recurrent_rows(loop, &loop->stages.items[i], saved);
 }
 
 /* The gradient of a maximum finds its winners by equality, which a rounded copy would miss. */
@@ -70,21 +81,31 @@ static bool takes_maxima(const anyrnn_graph *graph)
 gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *target)
 {
     saved_rows *saved = AR_NEW(scope, saved_rows, of->buffers.count);
-    for (int part = 0; part < PART_COUNT; part++)
-        for (int w = 0; w < of->parts[part].count; w++)
-            for (int t = 0; t < of->parts[part].items[w].count; t++)
-                if (of->parts[part].items[w].items[t].loop)
-                    survey_loop(scope, of, of->parts[part].items[w].items[t].loop, (plan_part)part,
-                                saved);
+    int64_t(*token_bytes)[PART_COUNT] =
+        ar_allocate(scope, (size_t)of->graph->scans.count, sizeof *token_bytes);
+    for (int part = 0; part < PART_COUNT; part++) {
+        for (int w = 0; w < of->parts[part].count; w++) {
+            for (int t = 0; t < of->parts[part].items[w].count; t++) {
+                const plan_loop *loop = of->parts[part].items[w].items[t].loop;
+                if (!loop)
+                    continue;
+                survey_loop(scope, of, loop, (plan_part)part, saved);
+                int64_t *bytes = &token_bytes[loop->scan->id][part];
+                *bytes = ar_max(*bytes, scratch_columns(loop) * ar_type_bytes(of->graph->type));
+            }
+        }
+    }
 
-    bool rounds_gates = !takes_maxima(of->graph);
+    bool rounds_tape = !takes_maxima(of->graph);
     anyrnn_type *types = AR_NEW(scope, anyrnn_type, of->buffers.count);
     for (int b = 0; b < of->buffers.count; b++) {
         const bool *needs_all_bits = saved[b].needs_all_bits;
-        bool rounds = of->buffers.items[b].scan && !needs_all_bits[PART_SETUP] &&
-                      !needs_all_bits[PART_MAIN] &&
-                      (!needs_all_bits[PART_DEFERRED] || (saved[b].is_gate && rounds_gates));
+        bool rounds =
+            of->buffers.items[b].scan && !needs_all_bits[PART_SETUP] &&
+            !needs_all_bits[PART_MAIN] &&
+            (!needs_all_bits[PART_DEFERRED] || (saved[b].is_from_recurrence && rounds_tape));
         types[b] = rounds ? of->graph->type : of->buffers.items[b].type;
     }
-    return (gpu_program){of, target, ar_arithmetic_type(of->graph->type), of->graph->type, types};
+    return (gpu_program){of,    target,     ar_arithmetic_type(of->graph->type), of->graph->type,
+                         types, token_bytes};
 }

@@ -54,33 +54,32 @@ int ar_columns(printer *out, int64_t width)
     return n;
 }
 
-void ar_finish_kernel(printer *out, const char *frame)
+static int module_for(gpu_work *work, bool is_shared)
+{
+    for (int m = 0; is_shared && m < work->modules.count; m++)
+        if (work->modules.items[m].is_shared)
+            return m;
+    const gpu_program *program = work->program;
+    const char *start = ar_format(
+        work->scope, "typedef %s real;\nconstexpr bool ROUGH = %d;\n#include \"product.cuh\"\n",
+        program->real == ANYRNN_FLOAT64 ? "double" : "float", program->operand != program->real);
+    AR_APPEND(work->scope, work->modules, ((gpu_module){start, 0, is_shared}));
+    return work->modules.count - 1;
+}
+
+void ar_finish_kernel(printer *out, const char *body)
 {
     gpu_work *work = out->build->work;
     gpu_kernel *kernel = out->kernel;
     kernel->shared_bytes = (int)(out->mailbox_bytes + out->product_bytes);
-    gpu_source made = {frame, kernel->layout.threads, (int)ar_max(1, kernel->arguments.count),
-                       kernel->shared_bytes};
-    kernel->source = 0;
-    while (kernel->source < work->sources.count &&
-           strcmp(work->sources.items[kernel->source].text, frame) != 0)
-        kernel->source++;
-    if (kernel->source == work->sources.count)
-        AR_APPEND(work->scope, work->sources, made);
-}
-
-const char *ar_print_module(const gpu_work *work)
-{
-    const gpu_program *program = work->program;
-    source_text module = {0};
-    ar_print(work->scope, &module,
-             "typedef %s real;\nconstexpr bool ROUGH = %d;\n#include \"product.cuh\"\n",
-             program->real == ANYRNN_FLOAT64 ? "double" : "float",
-             program->operand != program->real);
-    for (int i = 0; i < work->sources.count; i++) {
-        const gpu_source *source = &work->sources.items[i];
-        ar_print(work->scope, &module, "\nKERNEL(k%d, %d, arguments<%d>)\n{\n%s}\n", i,
-                 source->threads, source->argument_count, source->text);
-    }
-    return module.text;
+    for (kernel->source = 0; kernel->source < work->sources.count; kernel->source++)
+        if (strcmp(work->sources.items[kernel->source].text, body) == 0)
+            return;
+    int index = module_for(work, !kernel->is_resident);
+    gpu_module *module = &work->modules.items[index];
+    AR_APPEND(work->scope, work->sources, ((gpu_source){body, index, module->kernels}));
+    module->text = ar_format(work->scope, "%s\nKERNEL(k%d, %d, arguments<%d>)\n{\n%s}\n",
+                             module->text, module->kernels, kernel->layout.threads,
+                             (int)ar_max(1, kernel->arguments.count), body);
+    module->kernels++;
 }

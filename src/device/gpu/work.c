@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 /* 1, 2, 3, 4, 6, 8, 12 and so on, until any GPU is full. */
-int ar_batch_class(int64_t batch)
+int ar_batch_class(int64_t steps, int64_t batch)
 {
-    enum { LARGEST = 8192 };
+    enum { LARGEST = 8192, ROOM_STEPS = 8 };
+    if (ar_times(ar_plus(steps, ROOM_STEPS), batch) > INT32_MAX)
+        return 0;
     int power = 1;
     while (power < batch && power < LARGEST)
         power *= 2;
@@ -44,14 +46,28 @@ static void ask_for_tables(gpu_work *work, const plan_task *task)
     work->jobs.items[j].wanted |= task->wanted;
 }
 
+static bool has_recurrence(const plan_loop *loop)
+{
+    return loop && loop->steps.count > 0 && loop->steps.items[0].kind == STEP_INITIAL;
+}
+
 static int count_recurrences(const plan_wave *wave)
 {
     int count = 0;
-    for (int t = 0; t < wave->count; t++) {
-        const plan_loop *loop = wave->items[t].loop;
-        count += loop && loop->steps.count > 0 && loop->steps.items[0].kind == STEP_INITIAL;
-    }
+    for (int t = 0; t < wave->count; t++)
+        count += has_recurrence(wave->items[t].loop);
     return count;
+}
+
+static void add_loop(gpu_work *work, const plan_task *task, int abreast)
+{
+    ask_for_tables(work, task);
+    int first_job = work->jobs.count;
+    int first_array = work->arrays.count;
+    int chunks = work->variant.scans[task->loop->scan->id].chunks;
+    ar_add_loop(work, task, abreast);
+    if (chunks > 1 && has_recurrence(task->loop))
+        ar_split_into_chunks(work, first_job, first_array, chunks);
 }
 
 typedef struct phased_job {
@@ -87,8 +103,7 @@ static void add_wave(gpu_work *work, const plan_wave *wave)
     for (int t = 0; t < wave->count; t++) {
         const plan_task *task = &wave->items[t];
         if (task->loop) {
-            ask_for_tables(work, task);
-            ar_add_loop(work, task, abreast);
+            add_loop(work, task, abreast);
         } else {
             gpu_job job = {JOB_OPERATION, task->wanted, task,
                            .a = {NONE},   .b = {NONE},  .c = {task->result}};
@@ -106,7 +121,7 @@ gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant 
     gpu_work *work = AR_NEW(scope, gpu_work, 1);
     *work = (gpu_work){scope,
                        program,
-                       {variant.part, variant.is_aligned, classes},
+                       {variant.part, variant.is_plain, classes},
                        .tables = AR_NEW(scope, int, scans)};
     for (int i = 0; i < scans; i++) {
         classes[i] = variant.scans[i];

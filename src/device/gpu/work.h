@@ -38,6 +38,8 @@ typedef struct gpu_program {
     const gpu_target *target;
     anyrnn_type real, operand; /* of arithmetic, and of the operands of products */
     const anyrnn_type *types;  /* by buffer */
+    int64_t (
+        *token_bytes)[PART_COUNT]; /* by scan: roughly the scratch of a recurrence, for a token */
 } gpu_program;
 
 /* storage.c */
@@ -55,24 +57,37 @@ typedef enum token_form { FORM_DENSE, FORM_RAGGED, FORM_RAGGED_WITH_RESETS } tok
 
 typedef struct scan_class {
     token_form form;
-    int batch; /* from ar_batch_class */
+    int batch;  /* from ar_batch_class */
+    int chunks; /* from ar_chunk_count if dense, else 1 */
 } scan_class;
 
-/* All that work depends on in a call. The steps are not part of it. */
+/* All that work depends on in a call. Its kernels don't depend on the chunks, and so not on the
+ * steps. */
 typedef struct gpu_variant {
     plan_part part;
-    bool is_aligned;         /* the caller's arrays of changing size all start on 16 bytes */
+    bool is_plain; /* the caller's arrays of changing size all start on 16 bytes, and none is added
+                      to */
     const scan_class *scans; /* by id */
 } gpu_variant;
 
-/* The largest of the batch sizes that share a schedule with this one. */
-int ar_batch_class(int64_t batch);
+/* The largest of the batch sizes that share a schedule with this one; 0 if there are too many
+ * tokens for resident kernels, which count them in 32 bits. */
+int ar_batch_class(int64_t steps, int64_t batch);
+
+/* chunks.c */
+int ar_chunk_count(const gpu_program *program, plan_part part, const anyrnn_scan *scan,
+                   int64_t steps, int64_t batch);
+/* Replaces the last jobs, one loop's, whose own arrays are the last too. */
+struct gpu_work;
+void ar_split_into_chunks(struct gpu_work *work, int first_job, int first_array, int chunks);
 
 /* ---- Memory */
 
 typedef enum array_extent {
     EXTENT_SHAPE,  /* that of its plan buffer */
     EXTENT_TOKENS, /* a row for each token */
+    EXTENT_CHUNK,  /* a row for each token of one chunk */
+    EXTENT_BATCH,  /* a row for each sequence */
     EXTENT_STEPS,  /* two steps' rows, which take turns */
     EXTENT_ROWS,   /* `rows` */
     EXTENT_TABLES  /* a ragged scan's tables */
@@ -86,6 +101,8 @@ typedef struct gpu_array {
     const shape *shape;
     const anyrnn_scan *scan;
     int64_t rows, pitch;
+    int chunk;
+    bool reverse;  /* whether the chunks are counted from the end */
     int memory_of; /* itself, or an earlier scratch array that is done with; NONE if unused */
 } gpu_array;
 
@@ -163,16 +180,25 @@ struct gpu_job {
     gpu_view a, b, c;
     gpu_product product;
     job_list body;
+    int chunk, chunks; /* 0 chunks means all the steps */
 
     int lane;
     int awaited[LANE_COUNT]; /* the job on each other lane to wait for, or NONE */
     int signal;              /* counts the awaited jobs of its lane; NONE if it is not one */
 };
 
+/* A kernel's body, which is named k<number> in its module. */
 typedef struct gpu_source {
-    const char *text; /* a kernel's body */
-    int threads, argument_count, shared_bytes;
+    const char *text;
+    int module, number;
 } gpu_source;
+
+/* A resident kernel is slow to compile, and has a module of its own. The rest share one. */
+typedef struct gpu_module {
+    const char *text;
+    int kernels;
+    bool is_shared;
+} gpu_module;
 
 typedef struct gpu_work {
     ar_scope *scope;
@@ -181,14 +207,12 @@ typedef struct gpu_work {
     AR_LIST(gpu_array) arrays;
     int *tables; /* by scan: its array, or NONE */
     job_list jobs;
-    AR_LIST(gpu_source) sources; /* kernel number i is named k<i> */
+    AR_LIST(gpu_source) sources;
+    AR_LIST(gpu_module) modules;
 } gpu_work;
 
 /* All memory comes from `scope`, and failures are raised there. */
 gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant variant);
-
-/* The text of all its kernels. */
-const char *ar_print_module(const gpu_work *work);
 
 /* order.c: shares out scratch, and deals the jobs to lanes. */
 void ar_order_jobs(gpu_work *work);

@@ -7,6 +7,8 @@
 
 #define DEVICE inline
 #define UNROLLED
+#define UNROLLED_TWICE
+#define INLINED
 #define ROLLED
 #define EXPORTED __attribute__((visibility("default")))
 #define KERNEL(name, threads, type) EMULATED_KERNEL(name, threads, type)
@@ -140,6 +142,11 @@ DEVICE float quick_exp2(float x)
 DEVICE float quick_reciprocal(float x)
 {
     return emulator.quick_reciprocal(x);
+}
+
+DEVICE float quick_quotient(float a, float b)
+{
+    return (float)(a * (1 + 0x1p-23) / b); /* off in the last place, as the real one may be */
 }
 
 /* ---- Tensor cores */

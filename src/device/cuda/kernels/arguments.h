@@ -20,8 +20,10 @@ typedef struct scan_arguments {
     i64 *starts; /* [batch + 1] */
     token_origin *origins;
     unsigned char *gaps; /* a row's begin at starts[row] + row */
-    i64 step;            /* for a kernel that is launched once a step */
-    int reverse, is_batch_major;
+    /* The chunk. Steps count in the loop's direction. */
+    i64 first_step, end_step, first_token, end_token;
+    i64 step; /* for a kernel that is launched once a step */
+    int chunk, reverse, is_batch_major;
 } scan_arguments;
 
 typedef struct listing_arguments {

@@ -8,7 +8,8 @@
 
 enum schedule { BLOCK, CLUSTER, GRID };
 
-/* What a grid's team has in global memory: a counter, then two copies of each mailbox. */
+/* What a grid's team has in global memory: a counter, where that stood after the last launch, then
+ * two copies of each mailbox. */
 enum { COUNTER_BYTES = 128 };
 
 template <class L> struct channel {
@@ -17,9 +18,19 @@ template <class L> struct channel {
 
     DEVICE channel(const seat<L> &at, char *offices) : office(offices + at.team * L::OFFICE_BYTES)
     {
+        if (L::SCHEDULE == (int)GRID)
+            posted = ((u32 *)office)[1];
     }
 
-    /* After the mailboxes are made, and before leaving. */
+    DEVICE void leave(const seat<L> &at) const
+    {
+        if (L::SCHEDULE == (int)GRID && at.member == 0 && at.thread == 0)
+            ((u32 *)office)[1] = posted;
+        if (L::SCHEDULE == (int)CLUSTER)
+            meet();
+    }
+
+    /* After the mailboxes are made. */
     DEVICE void meet() const
     {
 #if __CUDA_ARCH__ >= 900

@@ -4,6 +4,8 @@
 
 #define DEVICE __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
+#define UNROLLED_TWICE _Pragma("unroll 2")
+#define INLINED __attribute__((always_inline)) /* for lambdas */
 #define ROLLED _Pragma("unroll 1")
 /* A kernel takes one struct, `in`. Grids and blocks have one dimension. */
 #define KERNEL(name, threads, type)                                                                \
@@ -17,20 +19,11 @@ struct alignas(16) packet {
     u32 words[4];
 };
 
-DEVICE int thread_index()
-{
-    return threadIdx.x;
-}
+DEVICE int thread_index() { return threadIdx.x; }
 
-DEVICE u32 block_index()
-{
-    return blockIdx.x;
-}
+DEVICE u32 block_index() { return blockIdx.x; }
 
-DEVICE u32 block_count()
-{
-    return gridDim.x;
-}
+DEVICE u32 block_count() { return gridDim.x; }
 
 /* The block's dynamic shared memory. Kernels have no other. */
 DEVICE char *shared_memory()
@@ -39,49 +32,25 @@ DEVICE char *shared_memory()
     return bytes;
 }
 
-DEVICE void sync_block()
-{
-    __syncthreads();
-}
+DEVICE void sync_block() { __syncthreads(); }
 
 /* The word of another lane. All 32 take part. */
-DEVICE u32 shuffle(u32 word, int lane)
-{
-    return __shfl_sync(~0U, word, lane);
-}
+DEVICE u32 shuffle(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
 
-DEVICE u32 shuffle_xor(u32 word, int mask)
-{
-    return __shfl_xor_sync(~0U, word, mask);
-}
+DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(~0U, word, mask); }
 
 /* A hint, which may name any address. */
-DEVICE void prefetch(const void *global)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
-}
+DEVICE void prefetch(const void *global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 /* ---- Numbers */
 
-DEVICE u32 bits_of(float x)
-{
-    return __float_as_uint(x);
-}
+DEVICE u32 bits_of(float x) { return __float_as_uint(x); }
 
-DEVICE u64 bits_of(double x)
-{
-    return __double_as_longlong(x);
-}
+DEVICE u64 bits_of(double x) { return __double_as_longlong(x); }
 
-DEVICE float float_from(u32 bits)
-{
-    return __uint_as_float(bits);
-}
+DEVICE float float_from(u32 bits) { return __uint_as_float(bits); }
 
-DEVICE double double_from(u64 bits)
-{
-    return __longlong_as_double(bits);
-}
+DEVICE double double_from(u64 bits) { return __longlong_as_double(bits); }
 
 DEVICE float from_float16(u16 half)
 {
@@ -139,6 +108,13 @@ DEVICE float quick_reciprocal(float x)
     return x;
 }
 
+/* Good to two units in the last place over the whole range, and has no branch. */
+DEVICE float quick_quotient(float a, float b)
+{
+    asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
 /* ---- Tensor cores: sums [16, 8] += a b, in the fragments of PTX's mma.m16n8k16, or for TF32 of
  * mma.m16n8k8. All 32 lanes take part. */
 
@@ -177,10 +153,7 @@ DEVICE void mma_float16(float (&sums)[4], const packet &a, u32 b0, u32 b1)
 
 /* ---- Across a cooperative grid */
 
-DEVICE u32 shared_address(const void *shared)
-{
-    return (u32)__cvta_generic_to_shared(shared);
-}
+DEVICE u32 shared_address(const void *shared) { return (u32)__cvta_generic_to_shared(shared); }
 
 /* Adds 1, after all that this thread has written or has seen written. */
 DEVICE void raise_counter(u32 *global)

@@ -50,15 +50,12 @@ template <class L, class T, class S> struct product {
     int across = thread_index() / 32 % S::ACROSS, down = thread_index() / 32 / S::ACROSS;
     packet kept[KEPT ? KEPT : 1][TILES][2];
 
-    static DEVICE packet &spare(int chunk, int tile, int half)
-    {
-        int index = ((chunk - KEPT) * TILES + tile) * 2 + half;
-        return ((packet *)(shared_memory() + S::SPARE_PLACE))[index * L::THREADS + thread_index()];
-    }
+    typedef packet chunk_weights[TILES][2];
 
-    DEVICE packet weights(int chunk, int tile, int half) const
+    static DEVICE packet &spare(int chunk, int piece)
     {
-        return chunk < KEPT ? kept[chunk < KEPT ? chunk : 0][tile][half] : spare(chunk, tile, half);
+        int index = (chunk - KEPT) * TILES * 2 + piece;
+        return ((packet *)(shared_memory() + S::SPARE_PLACE))[index * L::THREADS + thread_index()];
     }
 
     DEVICE int depth_bytes(int chunk) const { return (down * CHUNKS + chunk) * 64 + quarter * 16; }
@@ -67,42 +64,74 @@ template <class L, class T, class S> struct product {
         return (across * TILES + tile) * 16 + half * 8 + line;
     }
 
-    DEVICE packet read_packed(const char *packed, int member, int chunk, int output) const
+    /* `rows` are those of the packed matrix, NULL for padding. */
+    DEVICE void read_chunk(chunk_weights &own, const char *const (&rows)[TILES][2], int chunk) const
     {
-        if (output >= S::RESULTS * S::SLICE || depth_bytes(chunk) >= S::DEPTH_BYTES)
-            return {};
-        i64 owner = S::WIDTH == 1 ? 0 : member; /* every member needs a single column */
-        i64 row = (output / S::SLICE * L::MEMBERS + owner) * S::SLICE + output % S::SLICE;
-        return *(const packet *)(packed + row * S::DEPTH_BYTES + depth_bytes(chunk));
+        bool is_inside =
+            S::DOWN * CHUNKS * 64 == S::DEPTH_BYTES || depth_bytes(chunk) < S::DEPTH_BYTES;
+        UNROLLED
+        for (int tile = 0; tile < TILES; tile++) {
+            packet low = {}, high = {};
+            if (is_inside && rows[tile][0])
+                low = *(const packet *)(rows[tile][0] + depth_bytes(chunk));
+            if (is_inside && rows[tile][1])
+                high = *(const packet *)(rows[tile][1] + depth_bytes(chunk));
+            /* A fragment takes the depth in any order, as long as the terms' is the same. */
+            own[tile][0] = S::USES_TENSOR_CORES
+                               ? packet{{low.words[0], high.words[0], low.words[1], high.words[1]}}
+                               : low;
+            own[tile][1] = S::USES_TENSOR_CORES
+                               ? packet{{low.words[2], high.words[2], low.words[3], high.words[3]}}
+                               : high;
+        }
     }
 
     DEVICE product(const char *packed, const seat<L> &at)
     {
+        const char *rows[TILES][2];
+        i64 owner = S::WIDTH == 1 ? 0 : at.member; /* every member needs a single column */
         UNROLLED
-        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        for (int piece = 0; piece < TILES * 2; piece++) {
+            int output = output_of(piece / 2, piece % 2);
+            i64 row = (output / S::SLICE * L::MEMBERS + owner) * S::SLICE + output % S::SLICE;
+            rows[piece / 2][piece % 2] =
+                output < S::RESULTS * S::SLICE ? packed + row * S::DEPTH_BYTES : nullptr;
+        }
+        UNROLLED_TWICE
+        for (int chunk = KEPT; chunk < CHUNKS; chunk++) {
+            chunk_weights own;
+            read_chunk(own, rows, chunk);
             UNROLLED
-            for (int tile = 0; tile < TILES; tile++) {
-                packet low = read_packed(packed, at.member, chunk, output_of(tile, 0));
-                packet high = read_packed(packed, at.member, chunk, output_of(tile, 1));
-                UNROLLED
-                for (int half = 0; half < 2; half++) {
-                    /* A fragment takes the depth in any order, as long as the terms' is the same.
-                     */
-                    packet fragment = {{low.words[2 * half], high.words[2 * half],
-                                        low.words[2 * half + 1], high.words[2 * half + 1]}};
-                    packet own = S::USES_TENSOR_CORES ? fragment : half ? high : low;
-                    if (chunk < KEPT)
-                        kept[chunk < KEPT ? chunk : 0][tile][half] = own;
-                    else
-                        spare(chunk, tile, half) = own;
-                }
-            }
+            for (int piece = 0; piece < TILES * 2; piece++)
+                spare(chunk, piece) = own[piece / 2][piece % 2];
+        }
+        UNROLLED
+        for (int chunk = 0; chunk < KEPT; chunk++)
+            read_chunk(kept[chunk], rows, chunk);
+    }
+
+    /* Calls take(weights, chunk). Those in shared memory are in a real loop, which compiles faster.
+     */
+    template <class Take> DEVICE void for_each_chunk(Take take) const
+    {
+        UNROLLED
+        for (int chunk = 0; chunk < KEPT; chunk++)
+            take(kept[chunk], chunk);
+        UNROLLED_TWICE
+        for (int chunk = KEPT; chunk < CHUNKS; chunk++) {
+            chunk_weights own;
+            UNROLLED
+            for (int piece = 0; piece < TILES * 2; piece++)
+                own[piece / 2][piece % 2] = spare(chunk, piece);
+            take(own, chunk);
         }
     }
 
+    /* Tensor cores fill rows by the 8, and those past the last share a spare one. */
     static DEVICE real *sums_of(int depth_part, int row)
     {
-        return (real *)(shared_memory() + S::SUM_PLACE) + (depth_part * ROWS + row) * SUM_PITCH;
+        constexpr int HEIGHT = ROWS + (ROWS % 8 != 0);
+        return (real *)(shared_memory() + S::SUM_PLACE) + (depth_part * HEIGHT + row) * SUM_PITCH;
     }
 
     DEVICE packet terms_of(const char *terms, int row, int chunk) const
@@ -127,8 +156,7 @@ template <class L, class T, class S> struct product {
     {
         constexpr int CHAINS = S::BATCH * TILES <= 2 ? 2 : 1;
         float sums[S::BATCH][TILES][CHAINS][4] = {};
-        UNROLLED
-        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        for_each_chunk([&](const chunk_weights &weights, int chunk) INLINED {
             packet b[S::BATCH] = {};
             UNROLLED
             for (int n = 0; n < S::BATCH; n++)
@@ -137,21 +165,19 @@ template <class L, class T, class S> struct product {
             UNROLLED
             for (int k = 0; k < 2 * TILES; k++) {
                 int half = k / TILES, tile = k % TILES;
-                packet a = weights(chunk, tile, half);
                 UNROLLED
                 for (int n = 0; n < S::BATCH; n++)
-                    mma(sums[n][tile][half % CHAINS], a, b[n].words[2 * half],
+                    mma(sums[n][tile][half % CHAINS], weights[tile][half], b[n].words[2 * half],
                         b[n].words[2 * half + 1]);
             }
-        }
+        });
         UNROLLED
         for (int k = 0; k < S::BATCH * TILES * 4; k++) {
             int n = k / 4 / TILES, tile = k / 4 % TILES, i = k % 4;
             int row = first_row + 8 * n + 2 * quarter + i % 2;
             float sum = CHAINS == 1 ? sums[n][tile][0][i]
                                     : sums[n][tile][0][i] + sums[n][tile][CHAINS - 1][i];
-            if (ROWS % 8 == 0 || row < ROWS)
-                sums_of(down, row)[output_of(tile, i / 2)] = sum;
+            sums_of(down, ROWS % 8 == 0 ? row : least(row, ROWS))[output_of(tile, i / 2)] = sum;
         }
     }
 
@@ -166,22 +192,21 @@ template <class L, class T, class S> struct product {
     {
         constexpr int PAIRS = S::BATCH * TILES;
         real sums[PAIRS][2] = {};
-        UNROLLED
-        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        for_each_chunk([&](const chunk_weights &weights, int chunk) INLINED {
             run<T, RUN> b[S::BATCH], a[TILES * 2];
             UNROLLED
             for (int n = 0; n < S::BATCH; n++)
                 b[n] = as_run(terms_of(terms, first_row + n, chunk));
             UNROLLED
             for (int k = 0; k < TILES * 2; k++)
-                a[k] = as_run(weights(chunk, k / 2, k % 2));
+                a[k] = as_run(weights[k / 2][k % 2]);
             UNROLLED
             for (int k = 0; k < RUN * PAIRS * 2; k++) {
                 int i = k / (PAIRS * 2), pair = k / 2 % PAIRS, half = k % 2;
                 sums[pair][half] = do_multiply_add(a[pair % TILES * 2 + half].get(i),
                                                    b[pair / TILES].get(i), sums[pair][half]);
             }
-        }
+        });
         UNROLLED
         for (int pair = 0; pair < PAIRS; pair += 2) {
             int other = least(pair + 1, PAIRS - 1), own = quarter / 2 ? other : pair;

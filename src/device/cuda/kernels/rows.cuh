@@ -108,6 +108,14 @@ template <class T, int RUN> struct run {
     }
 };
 
+/* In this order, the part that changes from step to step takes one instruction. */
+template <class T, class Byte>
+DEVICE Byte *element_at(Byte *array, i64 start, i64 first_column, int offset)
+{
+    constexpr int BYTES = sizeof(typename T::bits);
+    return array + (start * BYTES + first_column * BYTES) + offset * BYTES;
+}
+
 /* A thread's part of a row, on its way from memory. `start` counts elements. */
 template <class T, int RUN, class C> struct fetched {
     run<T, RUN> runs[C::COUNT / RUN] = {};
@@ -117,7 +125,7 @@ template <class T, int RUN, class C> struct fetched {
         UNROLLED
         for (int i = 0; i < C::COUNT; i += RUN)
             if (is_there && own.sees(i))
-                runs[i / RUN].read((const typename T::bits *)array + start + own.seen(i));
+                runs[i / RUN].read(element_at<T>(array, start, own.seen(0), C::offset(i)));
     }
 
     static DEVICE void announce(const char *array, i64 start, const C &own, bool is_there)
@@ -125,7 +133,7 @@ template <class T, int RUN, class C> struct fetched {
         UNROLLED
         for (int i = 0; i < C::COUNT; i += C::VECTOR)
             if (is_there && own.sees(i))
-                prefetch((const typename T::bits *)array + start + own.seen(i));
+                prefetch(element_at<T>(array, start, own.seen(0), C::offset(i)));
     }
 
     DEVICE void unpack(real (&value)[C::COUNT]) const
@@ -155,7 +163,7 @@ DEVICE void store(char *array, i64 start, const real (&value)[C::COUNT], const C
         for (int j = 0; j < RUN; j++)
             encoded.set(j, value[i + j]);
         if (is_there && own.owns(i))
-            encoded.write((typename T::bits *)array + start + own.owned(i));
+            encoded.write(element_at<T>(array, start, own.first, C::offset(i)));
     }
 }
 
@@ -173,6 +181,16 @@ DEVICE void output(char *array, bool adds, i64 start, const real (&value)[C::COU
             sum[i] += value[i];
     }
     store<T, RUN>(array, start, sum, own, is_there && array);
+}
+
+/* Puts a running total into memory, and starts it again. */
+template <class T, int RUN, class C>
+DEVICE void hand_in(char *array, bool adds, i64 start, real (&total)[C::COUNT], const C &own,
+                    bool is_there)
+{
+    output<T, RUN>(array, adds, start, total, own, is_there);
+    EACH (total)
+        total[i] = 0;
 }
 
 /* Fills the columns from `first` up to `end` with a stored row's, from `start` on. */

@@ -1,76 +1,101 @@
-/* tokens.cuh: finds a token by its number, or by its row and step. */
+/* tokens.cuh: finds a token by its number, or by its row and step. I is the type that counts them:
+ * int in resident kernels, where every instruction adds to the time of a step, and otherwise i64.
+ */
 #pragma once
 #include "numbers.cuh"
 
 enum token_form { DENSE, RAGGED, RAGGED_WITH_RESETS };
 
 /* A kernel computes only the fields that it uses. */
-struct token {
+template <class I> struct token_of {
     bool is_real;
-    i64 slot; /* its row in arrays of tokens */
-    i64 row, time, position;
-    i64 place, length; /* among its row's tokens, in the order of time */
-    i64 stride;        /* from its slot to that of the row's next token */
-    i64 step_slot;     /* its row in arrays that hold two steps */
-    u32 gaps[2];       /* before and after it */
+    I slot; /* its row in arrays of tokens */
+    I row, time, position;
+    I place, length; /* among its row's tokens, in the order of time */
+    I stride;        /* from its slot to that of the row's next token */
+    I step_slot;     /* its row in arrays that hold two steps */
+    u32 gaps[2];     /* before and after it */
 };
 
 /* One row's tokens. A row past the batch has none. */
-struct sequence {
+template <class I> struct sequence {
     bool is_real;
-    i64 row, first_slot, stride, length;
+    I row, first_slot, stride, length;
+    I first_step, end_step; /* of the chunk. Steps count from the row's own start, the loop's way */
 };
 
-template <int FORM> DEVICE sequence sequence_of(const scan_arguments &scan, i64 row, bool has_row)
+template <int FORM, class I>
+DEVICE sequence<I> sequence_of(const scan_arguments &scan, i64 row, bool has_row)
 {
     if (!has_row || row >= scan.batch)
         return {};
-    if (FORM != DENSE)
-        return {true, row, scan.starts[row], 1, scan.starts[row + 1] - scan.starts[row]};
-    if (scan.is_batch_major)
-        return {true, row, row * scan.steps, 1, scan.steps};
-    return {true, row, row, scan.batch, scan.steps};
+    if (FORM == DENSE)
+        return {true,
+                (I)row,
+                (I)(scan.is_batch_major ? row * scan.steps : row),
+                (I)(scan.is_batch_major ? 1 : scan.batch),
+                (I)scan.steps,
+                (I)scan.first_step,
+                (I)scan.end_step};
+    I length = scan.starts[row + 1] - scan.starts[row];
+    return {true, (I)row, (I)scan.starts[row], 1, length, 0, length};
 }
 
-template <int FORM> DEVICE i64 longest_of(const scan_arguments &scan, i64 first_row, int rows)
+template <int FORM> DEVICE int latest_end(const scan_arguments &scan, i64 first_row, int rows)
 {
-    i64 longest = FORM == DENSE ? scan.steps : 0;
+    int latest = FORM == DENSE ? scan.end_step : 0;
     ROLLED
     for (int r = 0; FORM != DENSE && r < rows; r++) {
-        i64 length = sequence_of<FORM>(scan, first_row + r, true).length;
-        longest = length > longest ? length : longest;
+        int end = sequence_of<FORM, int>(scan, first_row + r, true).end_step;
+        latest = end > latest ? end : latest;
     }
-    return longest;
+    return latest;
 }
 
-template <int FORM> DEVICE void find_gaps(token &t, const scan_arguments &scan)
+/* Where a row's states wait for this chunk, or for a later one. */
+template <class I>
+DEVICE i64 carry_slot(const scan_arguments &scan, const sequence<I> &s, int chunks_on)
+{
+    return s.row + (scan.chunk + chunks_on) % 2 * scan.batch;
+}
+
+template <int FORM, class I> DEVICE void find_gaps(token_of<I> &t, const scan_arguments &scan)
 {
     if (FORM == RAGGED_WITH_RESETS && t.is_real) {
-        t.gaps[0] = scan.gaps[t.slot + t.row];
-        t.gaps[1] = scan.gaps[t.slot + t.row + 1];
+        t.gaps[0] = scan.gaps[(i64)t.slot + t.row];
+        t.gaps[1] = scan.gaps[(i64)t.slot + t.row + 1];
     }
 }
 
-/* Steps count from the row's own start, in the loop's direction. Only DENSE tokens get their time
- * and position, which would otherwise put a lookup into every step. */
-template <int FORM> DEVICE token token_at(const scan_arguments &scan, const sequence &s, i64 step)
+/* Only DENSE tokens get their time and position, which would otherwise put a lookup into every
+ * step. All but the multiples of `step` can be worked out before a loop over the steps. */
+template <int FORM, class I>
+DEVICE token_of<I> token_at(const scan_arguments &scan, const sequence<I> &s, I step)
 {
-    i64 place = scan.reverse ? s.length - 1 - step : step;
-    i64 slot = s.first_slot + place * s.stride;
-    token t = {(u64)step < (u64)s.length, slot, s.row, place, slot, place, s.length, s.stride};
-    t.step_slot = s.row + (step & 1) * scan.batch;
+    I first_place = scan.reverse ? s.length - 1 : 0, sign = scan.reverse ? -1 : 1;
+    I place = first_place + step * sign;
+    I slot = (s.first_slot + first_place * s.stride) + step * (sign * s.stride);
+    token_of<I> t = {step >= s.first_step && step < s.end_step,
+                     slot,
+                     s.row,
+                     place,
+                     slot,
+                     place,
+                     s.length,
+                     s.stride};
+    t.step_slot = s.row + (step & 1) * (I)scan.batch;
     find_gaps<FORM>(t, scan);
     return t;
 }
 
-template <int FORM> DEVICE i64 token_count(const scan_arguments &scan)
+template <int FORM> DEVICE i64 token_end(const scan_arguments &scan)
 {
-    return FORM == DENSE ? scan.tokens : scan.starts[scan.batch];
+    return FORM == DENSE ? scan.end_token : scan.starts[scan.batch];
 }
 
-template <int FORM> DEVICE token token_numbered(const scan_arguments &scan, i64 slot)
+template <int FORM> DEVICE token_of<i64> token_numbered(const scan_arguments &scan, i64 slot)
 {
-    token t = {slot < token_count<FORM>(scan), slot};
+    token_of<i64> t = {slot < token_end<FORM>(scan), slot};
     if (FORM == DENSE) {
         i64 inner = scan.is_batch_major ? scan.steps : scan.batch;
         t.row = scan.is_batch_major ? slot / inner : slot % inner;
@@ -80,7 +105,7 @@ template <int FORM> DEVICE token token_numbered(const scan_arguments &scan, i64 
         t.stride = scan.is_batch_major ? 1 : scan.batch;
     } else if (t.is_real) {
         token_origin origin = scan.origins[slot];
-        sequence s = sequence_of<FORM>(scan, origin.row, true);
+        sequence<i64> s = sequence_of<FORM, i64>(scan, origin.row, true);
         t = {true, slot, s.row, origin.time, origin.position, slot - s.first_slot, s.length, 1};
         find_gaps<FORM>(t, scan);
     }
@@ -88,23 +113,23 @@ template <int FORM> DEVICE token token_numbered(const scan_arguments &scan, i64 
 }
 
 /* Whether a state that travels in this direction comes to the token from another. */
-DEVICE bool has_neighbour(const token &t, bool reverse)
+template <class I> DEVICE bool has_neighbour(const token_of<I> &t, bool reverse)
 {
     return t.is_real && t.place != (reverse ? t.length - 1 : 0);
 }
 
-DEVICE i64 neighbour_slot(const token &t, bool reverse)
+template <class I> DEVICE I neighbour_slot(const token_of<I> &t, bool reverse)
 {
-    return reverse ? t.slot + t.stride : t.slot - t.stride;
+    return t.slot + (reverse ? t.stride : -t.stride);
 }
 
 /* The gap that the loop's states cross before their first step, and after a token. */
-DEVICE u32 entry_gap(const scan_arguments &scan, const sequence &s)
+template <class I> DEVICE u32 entry_gap(const scan_arguments &scan, const sequence<I> &s)
 {
-    return s.is_real ? scan.gaps[s.first_slot + s.row + (scan.reverse ? s.length : 0)] : 0;
+    return s.is_real ? scan.gaps[(i64)s.first_slot + s.row + (scan.reverse ? s.length : 0)] : 0;
 }
 
-DEVICE u32 exit_gap(const scan_arguments &scan, const token &t)
+template <class I> DEVICE u32 exit_gap(const scan_arguments &scan, const token_of<I> &t)
 {
     return scan.reverse ? t.gaps[0] : t.gaps[1];
 }

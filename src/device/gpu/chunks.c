@@ -1,0 +1,105 @@
+/* chunks.c: repeats a loop's jobs for each chunk of its steps. Scratch then holds two or three
+ * chunks instead of all the tokens, and one chunk's large products run beside the next one's
+ * recurrence. */
+#include "device/gpu/loop.h"
+
+enum {
+    FEWEST_CHUNKS = 4,
+    MOST_CHUNKS = 16,
+    FEWEST_CHUNK_STEPS = 16,
+    SMALL_SCRATCH_BYTES = 6 << 20
+};
+
+int ar_chunk_count(const gpu_program *program, plan_part part, const anyrnn_scan *scan,
+                   int64_t steps, int64_t batch)
+{
+    int64_t bytes = ar_times(ar_times(steps, batch), program->token_bytes[scan->id][part]);
+    int64_t small = SMALL_SCRATCH_BYTES;
+    if (getenv("X_SMALL"))
+        int chunks = 1;
+    /* Only there are a chunk's tokens together. */
+    bool can_split = scan->layout != ANYRNN_BATCH_MAJOR && bytes > small;
+    for (int more = FEWEST_CHUNKS;
+         can_split && more <= MOST_CHUNKS && steps >= (int64_t)more * FEWEST_CHUNK_STEPS;
+         more *= 2) {
+        chunks = more;
+        can_split = 2 * bytes / chunks > 2 * small;
+    }
+    return chunks;
+}
+
+/* The loop's own arrays of tokens, which each chunk has afresh. */
+typedef struct renaming {
+    gpu_work *work;
+    int first_array, count;
+    int *current;
+} renaming;
+
+static void renew_arrays(const renaming *names, int chunk, bool reverse)
+{
+    for (int i = 0; i < names->count; i++) {
+        gpu_array array = names->work->arrays.items[names->first_array + i];
+        array.extent = array.extent == EXTENT_TOKENS ? EXTENT_CHUNK : array.extent;
+        array.chunk = chunk;
+        array.reverse = reverse;
+        names->current[i] = array.extent == EXTENT_CHUNK ? ar_add_array(names->work, array)
+                                                         : names->first_array + i;
+    }
+}
+
+static void rename_view(const renaming *names, gpu_view *view)
+{
+    if (view->array >= names->first_array)
+        view->array = names->current[view->array - names->first_array];
+}
+
+static gpu_kernel *copy_kernel(const renaming *names, const gpu_kernel *kernel)
+{
+    gpu_kernel *copy = AR_NEW(names->work->scope, gpu_kernel, 1);
+    *copy = *kernel;
+    copy->arguments = (access_list){0};
+    for (int i = 0; i < kernel->arguments.count; i++) {
+        AR_APPEND(names->work->scope, copy->arguments, kernel->arguments.items[i]);
+        rename_view(names, &copy->arguments.items[i].view);
+    }
+    return copy;
+}
+
+static void add_copy(const renaming *names, job_list *jobs, gpu_job job, int chunk, int chunks)
+{
+    job_list body = job.body;
+    job.chunk = chunk;
+    job.chunks = chunks;
+    job.product.adds |= job.product.is_outer && chunk > 0;
+    job.kernel = job.kernel ? copy_kernel(names, job.kernel) : NULL;
+    rename_view(names, &job.a);
+    rename_view(names, &job.b);
+    rename_view(names, &job.c);
+    job.body = (job_list){0};
+    for (int j = 0; j < body.count; j++)
+        add_copy(names, &job.body, body.items[j], chunk, chunks);
+    AR_APPEND(names->work->scope, *jobs, job);
+}
+
+static bool runs_in(const gpu_job *job, int chunk, int chunks)
+{
+    if (job->kind == JOB_CONVERT || (job->kernel && job->kernel->is_packer))
+        return chunk == 0;
+    return job->kind != JOB_TOTAL || chunk == chunks - 1;
+}
+
+void ar_split_into_chunks(gpu_work *work, int first_job, int first_array, int chunks)
+{
+    int count = work->jobs.count - first_job;
+    gpu_job *whole = memcpy(AR_NEW(work->scope, gpu_job, count), work->jobs.items + first_job,
+                            (size_t)count * sizeof *whole);
+    int arrays = work->arrays.count - first_array;
+    renaming names = {work, first_array, arrays, AR_NEW(work->scope, int, arrays)};
+    work->jobs.count = first_job;
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        renew_arrays(&names, chunk, whole->task->loop->reverse);
+        for (int j = 0; j < count; j++)
+            if (runs_in(&whole[j], chunk, chunks))
+                add_copy(&names, &work->jobs, whole[j], chunk, chunks);
+    }
+}
