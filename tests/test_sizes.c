@@ -72,6 +72,7 @@ static anyrnn_report measure(anyrnn_layer_options options, anyrnn_call call)
 
 TEST(inference_scratch_does_not_grow_with_the_steps_in_one_direction)
 {
+    needs_cpu("it has a bounded number of chunks, which test_chunks.c covers");
     static const anyrnn_layer_options layers[] = {
         {.cell = ANYRNN_LSTM},
         {.cell = ANYRNN_LSTM, .layers = 3, .projection_size = 48, .type = ANYRNN_FLOAT16},

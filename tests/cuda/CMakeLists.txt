@@ -9,7 +9,7 @@ add_library(anyrnn_cuda_support STATIC gpu.c mirror.c)
 target_include_directories(anyrnn_cuda_support PUBLIC ${vendor})
 target_link_libraries(anyrnn_cuda_support PUBLIC anyrnn_test_support ${CMAKE_DL_LIBS})
 
-foreach(topic compiling emulator launches schedules setup)
+foreach(topic chunks compiling emulator launches schedules setup)
   add_executable(test_cuda_${topic} test_${topic}.c)
   target_link_libraries(test_cuda_${topic} PRIVATE anyrnn_cuda_support)
 endforeach()
@@ -38,9 +38,36 @@ function(add_check name part)
   set_property(TEST cuda_check_${name} PROPERTY FAIL_REGULAR_EXPRESSION "\n0 passed")
 endfunction()
 
-foreach(topic emulator launches schedules setup)
+add_emulated_test(emulator COMMAND test_cuda_emulator LABELS once)
+add_emulated_test(chunks COMMAND test_cuda_chunks LABELS slow)
+foreach(topic launches schedules setup)
   add_emulated_test(${topic} COMMAND test_cuda_${topic})
 endforeach()
+
+# The CPU's tests, with the GPU as the default device.
+foreach(topic corners functions numerics programs)
+  add_emulated_test(${topic} COMMAND test_${topic})
+endforeach()
+foreach(topic apply huge operations reuse sizes threads)
+  add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
+endforeach()
+
+# Compiling takes 2 s for a case and 4 s for a cell's setting, so each schedule gets its own sample.
+# The strides are prime, because the types go round the case list in fours.
+add_emulated_test(cells COMMAND test_cells ENVIRONMENT TEST_PART=0/11)
+set(part 0)
+foreach(schedule block cluster grid steps)
+  math(EXPR part "${part} + 2")
+  math(EXPR offset "${part} * 9")
+  add_check(${schedule} ${offset}/83 OPTIONS --schedules ${schedule})
+  add_check(${schedule}_more ${part}/31 OPTIONS --schedules ${schedule} LABELS slow
+    ENVIRONMENT EMULATOR_SEED=${part})
+  add_emulated_test(cells_${schedule} COMMAND test_cells LABELS slow
+    ENVIRONMENT ANYRNN_SCHEDULES=${schedule},steps TEST_PART=${part}/11)
+endforeach()
+add_check(tf32 4/68 OPTIONS --tf32 LABELS slow)
+add_check(sm_75 7/67 ENVIRONMENT EMULATOR_ARCH=75 LABELS slow)
+add_check(sm_89 8/67 ENVIRONMENT EMULATOR_ARCH=89 EMULATOR_PROCESSORS=76 LABELS slow)
 
 # ---- With NVIDIA's compiler and headers
 
@@ -62,7 +89,7 @@ endif()
 
 set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
 set(programs apply cells corners functions huge numerics operations programs reuse sizes threads
-  cuda_emulator cuda_launches cuda_schedules cuda_setup)
+  cuda_chunks cuda_emulator cuda_launches cuda_schedules cuda_setup)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")
 add_custom_target(gpu_tests
   COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}

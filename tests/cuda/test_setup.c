@@ -21,7 +21,7 @@ typedef int compile_function(cuda_handle program, int count, const char *const *
 
 static const char *missing_library;
 static compile_function *real_compile;
-static int compilations;
+static _Atomic int compilations;
 static bool compiler_fails;
 
 static int counted_compile(cuda_handle program, int count, const char *const *options)
@@ -270,7 +270,7 @@ TEST(running_out_of_memory_is_reported_and_leaks_nothing)
 static void infer_and_count(void *cache_option)
 {
     ASSERT_OK(infer(cache_option));
-    printf("%d", compilations);
+    printf("%d", (int)compilations);
 }
 
 static long compilations_of_a_process(char *cache_option)

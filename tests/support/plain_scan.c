@@ -20,6 +20,7 @@ static const scan_setting settings[] = {
     {"ragged", 6, 7, 5, "f", ANYRNN_TIME_MAJOR, WITH_LENGTHS | WITH_RESET, 2, false},
     {"batch-major", 6, 7, 17, "r", ANYRNN_BATCH_MAJOR, WITH_RAGGED, 2, false},
     {"packed, there and back", 6, 5, 6, "fr", ANYRNN_PACKED, WITH_RAGGED, 2, false},
+    {"batch-major, full", 5, 3, 4, "f", ANYRNN_BATCH_MAJOR, 0, 2, false},
     {"no steps", 0, 3, 4, "f", ANYRNN_TIME_MAJOR, 0, 1, false},
     {"no rows", 3, 0, 4, "f", ANYRNN_TIME_MAJOR, WITH_RAGGED, 1, false},
     {"long", 130, 7, 5, "ff", ANYRNN_TIME_MAJOR, WITH_RAGGED, 1, false},

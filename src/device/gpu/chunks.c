@@ -15,8 +15,7 @@ int ar_chunk_count(const gpu_program *program, plan_part part, const anyrnn_scan
 {
     int64_t bytes = ar_times(ar_times(steps, batch), program->token_bytes[scan->id][part]);
     int64_t small = SMALL_SCRATCH_BYTES;
-    if (getenv("X_SMALL"))
-        int chunks = 1;
+    int chunks = 1;
     /* Only there are a chunk's tokens together. */
     bool can_split = scan->layout != ANYRNN_BATCH_MAJOR && bytes > small;
     for (int more = FEWEST_CHUNKS;

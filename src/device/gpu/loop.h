@@ -186,6 +186,12 @@ static inline bool ar_goes_through_memory(const loop_builder *build, int functio
     return ar_is_reduction(function) ? build->has_long_rows : ar_mixes_columns(function);
 }
 
+/* For a READ or a WRITE. Held rows have not, and their gradients are time-major in any scan. */
+static inline bool ar_has_scan_layout(const loop_builder *build, const plan_step *step)
+{
+    return step->is.layout == (int)build->loop->scan->layout;
+}
+
 static inline anyrnn_type ar_view_type(const loop_builder *build, gpu_view view)
 {
     return build->work->arrays.items[view.array].type;

@@ -95,7 +95,8 @@ static gpu_view destination_of(const loop_builder *build, const plan_step *step,
         return view;
     if (planned->place == PLACE_TOKENS)
         view = (gpu_view){planned->array.buffer, 0, ar_padded_width(planned->width)};
-    else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE)
+    else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE &&
+             ar_has_scan_layout(build, value->write))
         view = ar_view_of(&value->write->array);
     if (view.array != NONE && step->terms.count > MOST_ROUNDED_TERMS &&
         ar_view_type(build, view) != build->work->program->real)

@@ -57,6 +57,14 @@ static const char *slot_in(const printer *out, gpu_view view)
     return array_of(out, view)->extent == EXTENT_STEPS ? "t.step_slot" : "t.slot";
 }
 
+/* The token's row in the array of a READ or a WRITE. */
+static const char *position_in(const printer *out, const plan_step *step)
+{
+    if (ar_has_scan_layout(out->build, step))
+        return "t.position";
+    return step->is.layout == LAYOUT_HELD ? "t.row" : "(t.time * in.scan.batch + t.row)";
+}
+
 static const char *element(const printer *out, int value)
 {
     return ar_format(out->scope, "v%d[%s]", value_at(out, value)->name,
@@ -179,7 +187,7 @@ int ar_obtain(printer *out, int value)
                         wanted->width, "0", "true");
     } else if (source == FROM_READ) {
         print_load(out, name, ar_view_of(&wanted->step->array), wanted->width,
-                   wanted->step->is.layout == LAYOUT_HELD ? "t.row" : "t.position", "t.is_real");
+                   position_in(out, wanted->step), "t.is_real");
     } else if (source == FROM_RANDOM) {
         print_random(out, wanted);
     } else if (source == FROM_SHIFT) {
@@ -295,7 +303,7 @@ void ar_print_sinks(printer *out)
         }
         const char *name;
         source_text *to = store_text(out, value_at(out, sink->step->reads.items[0]), &name);
-        print_output(out, to, sink->step, name, "t.position", "t.is_real");
+        print_output(out, to, sink->step, name, position_in(out, sink->step), "t.is_real");
     }
 }
 
