@@ -22,6 +22,7 @@ static const double peak_rate = 0.008, weight_decay = 0.5, dropout = 0.25, tempe
 static const double mean_decay = 0.9, square_decay = 0.99;
 
 static anyrnn_error error;
+static anyrnn_device *device;
 
 static void check(anyrnn_status status)
 {
@@ -49,7 +50,7 @@ static anyrnn_program *compile(anyrnn_graph *graph, anyrnn_program_options optio
 {
     anyrnn_program *program = NULL;
     options.size = sizeof options;
-    check(anyrnn_program_compile(NULL, graph, &options, &program, &error));
+    check(anyrnn_program_compile(device, graph, &options, &program, &error));
     anyrnn_graph_destroy(graph);
     return program;
 }
@@ -166,7 +167,7 @@ static void create_model(model *net, const float *unigrams)
         .layers = LAYERS,
         .dropout = dropout,
     };
-    check(anyrnn_layer_create(NULL, &options, &net->lstm, &error));
+    check(anyrnn_layer_create(device, &options, &net->lstm, &error));
     size_t count = sizeof(parameters) / sizeof(float) + anyrnn_layer_parameter_elements(net->lstm);
     net->embedding = compile_embedding();
     net->head = compile_head();
@@ -357,6 +358,20 @@ static void write_sample(model *net)
     putchar('\n');
 }
 
+/* The first GPU, unless ANYRNN_DEVICE names a device or there is no GPU that works. */
+static anyrnn_device_info open_device(void)
+{
+    anyrnn_device_options gpu = {.size = sizeof gpu,
+                                 .name = getenv("ANYRNN_DEVICE") ? NULL : anyrnn_device_name(1)};
+    if (gpu.name && anyrnn_device_open(&gpu, &device, &error) != ANYRNN_OK)
+        printf("Not using %s: %s\n", gpu.name, error.message);
+    if (!device)
+        check(anyrnn_device_open(NULL, &device, &error));
+    anyrnn_device_info info = {.size = sizeof info};
+    check(anyrnn_device_describe(device, &info, &error));
+    return info;
+}
+
 int main(int count, char **words)
 {
     if (count < 2 || strcmp(words[1], "--help") == 0) {
@@ -370,14 +385,16 @@ int main(int count, char **words)
     float unigrams[BYTES];
     count_unigrams(training, unigrams);
 
+    anyrnn_device_info info = open_device();
     static model net;
     create_model(&net, unigrams);
-    printf("Training %d LSTM layers of %d units on %zu bytes, for up to %d seconds\n", LAYERS,
-           HIDDEN, training.length, MOST_SECONDS);
+    printf("Training %d LSTM layers of %d units on %zu bytes, for up to %d seconds, on %s (%s)\n",
+           LAYERS, HIDDEN, training.length, MOST_SECONDS, info.name, info.description);
     train(&net, training);
     report_loss(&net, held_out, unigrams);
     write_sample(&net);
     destroy_model(&net);
+    anyrnn_device_close(device);
     free(training.bytes);
     free(held_out.bytes);
     return 0;

@@ -100,7 +100,7 @@ typedef struct anyrnn_device_info {
     int64_t threads;         /* on a GPU, its multiprocessors */
 } anyrnn_device_info;
 
-/* The name of this machine's device number `index`, or NULL past the last one. */
+/* The name of this machine's device number `index`, or NULL past the last one. The CPU is 0. */
 ANYRNN_API const char *anyrnn_device_name(int32_t index);
 
 /* `options` may be NULL. */

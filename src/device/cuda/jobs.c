@@ -55,9 +55,8 @@ static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int 
                             .stream = run->streams[lane],
                             .attributes = &together,
                             .attribute_count = layout->schedule != SCHEDULE_BLOCK};
-    return launch_shaped(run->loaded->kernels[kernel->source],
-                         count_teams(kernel, &arguments.scan) * layout->members, &of, &arguments,
-                         error);
+    int64_t blocks = count_teams(kernel, &arguments.scan) * layout->members;
+    return launch_shaped(run->loaded->kernels[kernel->source], blocks, &of, &arguments, error);
 }
 
 static anyrnn_status queue_steps(cuda_call *run, const gpu_job *job, anyrnn_error *error)

@@ -13,7 +13,9 @@
 #define UTILITIES(X)                                                                               \
     X(copy_array)                                                                                  \
     X(reduce_array)                                                                                \
-    X(gather_rows) X(scatter_rows) X(clear_surplus) X(upload_words) X(count_tokens) X(list_tokens)
+    X(gather_rows)                                                                                 \
+    X(scatter_rows)                                                                                \
+    X(clear_surplus) X(upload_words) X(count_tokens) X(list_tokens) X(split_outer) X(join_outer)
 
 #define DECLARE_UTILITY(name) cuda_handle name;
 typedef struct utility_kernels {

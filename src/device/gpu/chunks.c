@@ -3,27 +3,27 @@
  * recurrence. */
 #include "device/gpu/loop.h"
 
+/* Every chunk loads the matrices again, which only a large loop makes up for. */
 enum {
     FEWEST_CHUNKS = 4,
     MOST_CHUNKS = 16,
     FEWEST_CHUNK_STEPS = 16,
-    SMALL_SCRATCH_BYTES = 6 << 20
+    SMALL_SCRATCH_BYTES = 768 << 10 /* for each multiprocessor */
 };
 
 int ar_chunk_count(const gpu_program *program, plan_part part, const anyrnn_scan *scan,
                    int64_t steps, int64_t batch)
 {
     int64_t bytes = ar_times(ar_times(steps, batch), program->token_bytes[scan->id][part]);
-    int64_t small = SMALL_SCRATCH_BYTES;
-    int chunks = 1;
-    /* Only there are a chunk's tokens together. */
-    bool can_split = scan->layout != ANYRNN_BATCH_MAJOR && bytes > small;
-    for (int more = FEWEST_CHUNKS;
-         can_split && more <= MOST_CHUNKS && steps >= (int64_t)more * FEWEST_CHUNK_STEPS;
-         more *= 2) {
-        chunks = more;
-        can_split = 2 * bytes / chunks > 2 * small;
-    }
+    int64_t small = (int64_t)program->target->processors * SMALL_SCRATCH_BYTES;
+    /* In a batch-major scan, a chunk's tokens are not together. */
+    if (scan->layout == ANYRNN_BATCH_MAJOR || bytes <= small ||
+        steps < (int64_t)FEWEST_CHUNKS * FEWEST_CHUNK_STEPS)
+        return 1;
+    int chunks = FEWEST_CHUNKS;
+    while (chunks < MOST_CHUNKS && steps >= (int64_t)2 * chunks * FEWEST_CHUNK_STEPS &&
+           8 * bytes > small * chunks)
+        chunks *= 2;
     return chunks;
 }
 

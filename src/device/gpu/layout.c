@@ -132,7 +132,7 @@ static stage_profile profile_stage(const loop_builder *build, const plan_stage *
     return profile;
 }
 
-/* ---- Estimates, in cycles. The constants are a Hopper GPU's. */
+/* ---- Estimates, in cycles. The constants are fitted to timings on an H200, within about 13%. */
 
 typedef struct search {
     const loop_builder *build;
@@ -146,11 +146,12 @@ typedef struct search {
 
 static double exchange_cycles(const gpu_layout *layout, int64_t bytes)
 {
-    if (layout->schedule == SCHEDULE_BLOCK)
-        return 50;
+    double barriers = 0.3 * layout->threads;
     if (layout->schedule == SCHEDULE_CLUSTER)
-        return 400 + 6 * layout->members + (double)bytes / 20;
-    return 2000 + 2 * layout->members + (double)bytes / 25;
+        return barriers + 310 + 7 * layout->members + 0.12 * (double)bytes;
+    if (layout->schedule == SCHEDULE_GRID)
+        return barriers + 2200 + 7 * layout->members + 0.083 * (double)bytes;
+    return barriers;
 }
 
 static int owned_columns(const gpu_layout *layout, int64_t width)
@@ -176,19 +177,16 @@ static double multiply_cycles(const search *find, const gpu_layout *layout, prod
     double warps = (double)layout->threads / WARP;
     double passes = (double)groups / tiling.batch;
     double fragments = 2.0 * tiling.chunks * tiling.tiles;
-    double shared = (double)sizes.spare_bytes / 128 * passes;
-    if (ar_uses_tensor_cores(find->program)) {
-        double chain = 33.0 * tiling.chunks * (tiling.batch * tiling.tiles <= 2 ? 1 : 2) * passes;
-        shared += warps * tiling.chunks * (double)ar_divide_up(layout->rows, 2);
-        return fmax(fmax(1.7 * warps * fragments * groups, chain), shared) +
-               (4 * warps * tiling.tiles * groups + 60 * passes);
-    }
+    double spare = passes * ((double)sizes.spare_bytes / 147 + 28 * (tiling.chunks - tiling.kept));
+    if (ar_uses_tensor_cores(find->program))
+        return spare + 2.1 * warps * fragments * groups +
+               0.17 * warps * tiling.chunks * (layout->rows + 1) +
+               2 * warps * tiling.tiles * groups;
     double slowness =
         find->program->real == ANYRNN_FLOAT64 ? find->program->target->double_ratio : 1;
     double each = 16.0 / (double)ar_type_bytes(find->program->operand) * slowness;
     double issues = groups * (fragments * each + tiling.chunks + 7 * tiling.tiles);
-    shared += 2 * warps * tiling.chunks * groups;
-    return fmax(issues * fmax(warps / 4, 1.5), shared) + 90 * passes;
+    return spare + issues * fmax(warps / 4, 1.1) + 0.64 * warps * tiling.chunks * groups;
 }
 
 static double product_cycles(const search *find, const gpu_layout *layout,
@@ -197,7 +195,7 @@ static double product_cycles(const search *find, const gpu_layout *layout,
     product_sizes sizes = ar_product_sizes(find->build, layout, product);
     double reads =
         (double)(sizes.results * product->tiling.down * owned_columns(layout, sizes.width));
-    double collect = 30 + fmax(2 * reads + 4 * product->tiling.down, reads * working_warps(layout));
+    double collect = reads * fmax(2, working_warps(layout) / 2);
     return exchange_cycles(layout, layout->rows * sizes.depth_bytes) +
            multiply_cycles(find, layout, product->tiling, sizes) + collect;
 }
@@ -278,15 +276,17 @@ static double step_cycles(const search *find, const gpu_layout *layout)
         4 * words * layout->rows * layout->members * ar_divide_up(layout->lanes, WARP);
     room left = {find->program->target->shared_bytes - profile->reductions * (32 + 2 * part_bytes),
                  (int)ar_min(255, 65536 / layout->threads) - SPARE_REGISTERS -
-                     owned * words * (profile->held_values + 2)};
+                     owned * words * (profile->held_values + profile->instructions / 3)};
     if (owned > MOST_OWNED ||
         (layout->schedule == SCHEDULE_CLUSTER && !all_members_send(find, layout)))
         return INFINITY;
-    double cycles = profile->issues * fmax(1.5 + owned, owned * working_warps(layout) / 4) +
-                    profile->reduction_rounds * (150 + exchange_cycles(layout, part_bytes));
+    double cycles = 100 + 48 * profile->moved_values +
+                    profile->issues * (1.1 * owned * fmax(working_warps(layout) / 4, 1) - 1) +
+                    profile->reduction_rounds *
+                        (300 + 60 * layout->lanes / 32.0 + exchange_cycles(layout, part_bytes));
     for (int p = 0; p < find->product_count; p++)
         cycles += tile_product(find, layout, &find->products[p], &left);
-    return cycles + layout->threads / 16.0; /* the barriers */
+    return cycles;
 }
 
 static void spread_rows(const search *find, gpu_layout *layout)
@@ -351,14 +351,14 @@ static void try_teams(search *find, int threads)
  */
 static double stepwise_cycles(const search *find)
 {
-    enum { LAUNCH = 5500, BYTES_A_CYCLE = 14 };
+    enum { LAUNCH = 6000, BYTES_A_CYCLE = 14 };
     const gpu_program *program = find->program;
     double processors = program->target->processors;
     double batch = find->build->scan.batch;
     double bytes = (double)ar_type_bytes(program->operand);
     double rate = ar_uses_tensor_cores(program) ? 1800 / bytes
                   : bytes == 8                  ? 100.0 / program->target->double_ratio
-                                                : 100;
+                                                : 100 * batch / (batch + 80);
     double cycles = batch * (double)find->profile.widest * 4 * (find->profile.moved_values + 6) /
                     (BYTES_A_CYCLE * processors);
     for (int p = 0; p < find->product_count; p++) {

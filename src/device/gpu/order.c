@@ -12,6 +12,8 @@ static void list_accesses(const gpu_work *work, const gpu_job *job, access_list 
 {
     add_access(work, list, job->a, ACCESS_READ);
     add_access(work, list, job->b, ACCESS_READ);
+    if (job->product.shift)
+        add_access(work, list, job->initial, ACCESS_READ);
     add_access(work, list, job->c, job->product.adds ? ACCESS_AMEND : ACCESS_WRITE);
     for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
         add_access(work, list, job->kernel->arguments.items[i].view,

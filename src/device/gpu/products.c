@@ -193,6 +193,21 @@ static int count_adjacent(const loop_builder *build, const plan_step *first, con
     return (int)(step - first);
 }
 
+/* Where the steps' tokens lie one after another, an earlier loop's state needs no copy. */
+static bool shifts_in_place(const loop_builder *build, const gpu_value *value)
+{
+    if (value->source != FROM_SHIFT || build->scan.form != FORM_DENSE ||
+        build->loop->scan->layout == ANYRNN_BATCH_MAJOR)
+        return false;
+    const plan_array *initial = &value->step->array;
+    const value_copy *saved =
+        &build->values[value->step->reads.items[0]].copies[operand_kind(build)];
+    return saved->view.array != NONE && !saved->maker &&
+           (initial->buffer == NONE
+                ? initial->number == 0
+                : ar_view_type(build, ar_view_of(initial)) == build->work->program->operand);
+}
+
 static void add_outer_jobs(loop_builder *build, const plan_step *steps, int count)
 {
     for (int s = 0, end; s < count; s = end) {
@@ -202,6 +217,12 @@ static void add_outer_jobs(loop_builder *build, const plan_step *steps, int coun
         job->a = operand_view(build, steps[s].reads.items[0]);
         job->b = operand_view(build, b);
         job->c = ar_view_of(&steps[s].array);
+        if (shifts_in_place(build, &build->values[b])) {
+            const plan_step *shift = build->values[b].step;
+            job->product.shift = shift->is.reverse ? 1 : -1;
+            job->b = operand_view(build, shift->reads.items[0]);
+            job->initial = ar_view_of(&shift->array);
+        }
         for (end = s; end < count && follows(operand_view(build, steps[end].reads.items[0]), job->a,
                                              job->product.depth);
              end++)
@@ -217,7 +238,8 @@ static void add_outers(loop_builder *build, const plan_step *steps, const plan_s
         for (int i = 0; i < count; i++)
             columns[i] = first[i].reads.items[0];
         ar_copy_values(build, columns, count, operand_kind(build));
-        ar_copy_values(build, &first->reads.items[1], 1, operand_kind(build));
+        if (!shifts_in_place(build, &build->values[first->reads.items[1]]))
+            ar_copy_values(build, &first->reads.items[1], 1, operand_kind(build));
         first += count;
     }
     ar_close_section(build);

@@ -156,6 +156,8 @@ typedef struct gpu_kernel {
 typedef struct gpu_product {
     int64_t depth, width;
     bool is_outer, b_is_transposed, adds;
+    int shift; /* an outer product's b is a state: the saved rows of this many steps on, or
+                  `initial` */
 } gpu_product;
 
 typedef enum job_kind {
@@ -177,7 +179,7 @@ struct gpu_job {
     output_set wanted;
     const plan_task *task;
     gpu_kernel *kernel;
-    gpu_view a, b, c;
+    gpu_view a, b, c, initial;
     gpu_product product;
     job_list body;
     int chunk, chunks; /* 0 chunks means all the steps */

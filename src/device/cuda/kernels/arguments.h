@@ -72,6 +72,17 @@ typedef struct surplus_arguments {
     i64 width, pitch;
 } surplus_arguments;
 
+enum { OUTER_TILE = 64, OUTER_TILE_BYTES = OUTER_TILE * OUTER_TILE * 4 };
+
+/* c [height, width] = the transpose of a [rows, height] times b [rows, width] */
+typedef struct outer_arguments {
+    const char *a, *b;
+    char *c, *partials; /* a tile for each block */
+    i64 a_pitch, b_pitch, c_pitch;
+    i64 rows, height, width, split_rows;
+    int splits, tiles_across, adds;
+} outer_arguments;
+
 enum { UPLOADED_WORDS = 256 };
 
 typedef struct upload_arguments {

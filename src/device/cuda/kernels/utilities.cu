@@ -2,7 +2,7 @@
  */
 typedef double real;
 constexpr bool ROUGH = false;
-#include "numbers.cuh"
+#include "outer.cuh"
 
 #define FOR_EACH_INDEX(n, count)                                                                   \
     for (i64 n = (i64)block_index() * UTILITY_THREADS + thread_index(); n < (count);               \
