@@ -18,7 +18,9 @@ static const command commands[] = {
     {"check", run_check, TAKES_DEVICE | TAKES_CASES, "Test a device against the float64 reference",
      "Runs every kind of layer, forward and backward. Exits with 1 if a case fails.\n"
      "With --schedules, cases that fit none of them are counted apart. With --tf32, float32 cases\n"
-     "have the tolerances of float16.\n"},
+     "have the tolerances of float16, and the few that can't avoid a kink, as of ReLU, compare "
+     "only\n"
+     "their outputs.\n"},
     {"bench", run_bench, TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING,
      "Time one shape, or rows of the suite",
      "Without rows or shape options, times the suite's rows for that kind of device. Shape "

@@ -74,6 +74,24 @@ static void draw_data(layer_problem *problem, test_draws *draws)
     }
 }
 
+static bool draw_far_from_kinks(layer_problem *problem, double margin, test_draws *draws)
+{
+    for (int attempt = 0; attempt < MOST_DRAWS; attempt++) {
+        draw_data(problem, draws);
+        if (problem_solve(problem) >= margin)
+            return true;
+    }
+    return false;
+}
+
+/* A few float32 cases are too large for any draw to keep TF32's distance from every kink. Their
+ * gradients jump there, so under TF32 only their outputs can be compared. */
+static void leave_out_gradients(layer_problem *problem)
+{
+    for (array_role role = 0; role < OUTPUT; role++)
+        problem->gradients[role] = NULL;
+}
+
 layer_problem *problem_create(layer_case spec)
 {
     test_heap heap = {0};
@@ -88,11 +106,10 @@ layer_problem *problem_create(layer_case spec)
     problem->sequences =
         sequences_draw(spec.steps, spec.batch, spec.layout, spec.features, &draws, &problem->heap);
     allocate_arrays(problem);
-    for (int attempt = 0; attempt < MOST_DRAWS; attempt++) {
-        draw_data(problem, &draws);
-        if (problem_solve(problem) >= safe_margins[precision_of(options->type, spec.tf32)])
-            break;
-    }
+    anyrnn_type precision = precision_of(options->type, spec.tf32);
+    if (!draw_far_from_kinks(problem, safe_margins[precision], &draws) &&
+        precision != options->type)
+        leave_out_gradients(problem);
     return problem;
 }
 
