@@ -271,7 +271,7 @@ ANYRNN_API anyrnn_status anyrnn_program_run(const anyrnn_program *program, const
 ANYRNN_API anyrnn_status anyrnn_program_resume(const anyrnn_program *program, const anyrnn_run *run,
                                                anyrnn_error *error);
 /* Reports on a run and its resume with all outputs wanted. Reads only the dimensions, and the
- * scans' lengths and masks if `inputs` has them. */
+ * scans' lengths, masks and resets if `inputs` has them. */
 ANYRNN_API anyrnn_status anyrnn_program_explain(const anyrnn_program *program,
                                                 const anyrnn_run *run, anyrnn_report *report,
                                                 anyrnn_error *error);

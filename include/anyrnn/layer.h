@@ -220,7 +220,7 @@ ANYRNN_API anyrnn_status anyrnn_layer_backward(const anyrnn_layer *layer, const 
                                                anyrnn_error *error);
 
 /* Reports on a call without running it, and on its backward call if it has a tape. Of its arrays,
- * only lengths and mask are read; the rest may be NULL. */
+ * only lengths, mask and reset matter; the rest may be NULL. */
 ANYRNN_API anyrnn_status anyrnn_layer_explain(const anyrnn_layer *layer, const anyrnn_call *call,
                                               anyrnn_report *report, anyrnn_error *error);
 

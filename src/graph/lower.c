@@ -279,8 +279,10 @@ static node *lower_reduce(lowering *pass, const node *source, anyrnn_scan *scan)
         int64_t width = ar_width(piece);
         for (; i < piece_count(pass, x) && ar_width(pieces[i]) == width; i++)
             piece = add_map(pass, combine, scan, width, (node *[]){piece, pieces[i]}, 2);
-        node *reduced = add_rows(pass, OP_MAP, scan, 1,
-                                 (node_attributes){.function = source->is.function}, piece);
+        node *reduced = width == 1
+                            ? piece
+                            : add_rows(pass, OP_MAP, scan, 1,
+                                       (node_attributes){.function = source->is.function}, piece);
         result = result ? add_map(pass, combine, scan, 1, (node *[]){result, reduced}, 2) : reduced;
     }
     return result;

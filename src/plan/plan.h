@@ -162,8 +162,8 @@ typedef AR_LIST(plan_wave) wave_list;
 typedef struct plan {
     anyrnn_graph *graph; /* in row form */
     bool frozen;
-    bool sums_at_once; /* the device rounds a sum over tokens once, so an output can take it
-                          directly */
+    bool sums_at_once; /* the device finishes a sum over tokens before it rounds that for an output
+                        */
     int output_counts[PART_COUNT];
     int task_count;
     AR_LIST(plan_buffer) buffers; /* the inputs come first, then the variables */

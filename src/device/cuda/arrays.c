@@ -70,6 +70,14 @@ anyrnn_status ar_queue_zeros(const cuda_call *run, typed_array to, int64_t rows,
     return to.adds ? ANYRNN_OK : copy(run, &block, &(strided){0}, false, stream, error);
 }
 
+static anyrnn_status round_sum(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+{
+    strided to = {
+        ar_typed_view(run, job->c), 2, {job->product.depth, job->product.width}, {job->c.pitch, 1}};
+    strided from = {ar_typed_view(run, job->a), .strides = {job->a.pitch, 1}};
+    return copy(run, &to, &from, false, run->streams[job->lane], error);
+}
+
 /* The operand of a transpose, slice, broadcast or plain copy, along the axes of the result. */
 static strided rearranged(const node *operation, strided from)
 {
@@ -135,7 +143,7 @@ static anyrnn_status look_up(const cuda_call *run, const gpu_job *job, const str
                          blocks_for(run, made.count * made.width, UTILITY_THREADS), UTILITY_THREADS,
                          0, &made, stream, error);
     AR_TRY(ar_queue_zeros(run, made.table, made.height, made.width, made.width, stream, error));
-    int64_t strips = ar_divide_up(made.width, UTILITY_THREADS);
+    int64_t strips = ar_max(1, ar_divide_up(made.width, UTILITY_THREADS));
     made.owners =
         ar_min(made.height, ar_divide_up(4 * (int64_t)run->device->target.processors, strips));
     made.table.adds = true;
@@ -242,6 +250,8 @@ anyrnn_status ar_queue_utility(const cuda_call *run, const gpu_job *job, anyrnn_
         return queue_tables(run, job, error);
     if (job->kind == JOB_CLEAR)
         return clear_padding(run, job, error);
+    if (job->kind == JOB_ROUND)
+        return round_sum(run, job, error);
     const gpu_array *source = &run->work->arrays.items[job->a.array];
     if (job->kind == JOB_TOTAL)
         return reduce(run, job,

@@ -147,14 +147,23 @@ static anyrnn_status run_on_lanes(cuda_call *run, anyrnn_error *error)
     return status != ANYRNN_OK ? status : ar_check_driver(waited, "cuStreamSynchronize", error);
 }
 
+/* What tells the call's stream from others. One handle stands for every thread's default stream. */
+static const void *stream_identity(const cuda_call *run)
+{
+    static _Thread_local char this_thread;
+    const anyrnn_launch *launch = run->call->launch;
+    if (!launch)
+        return run->device;
+    return (uintptr_t)launch->stream == CUDA_STREAM_OF_THREAD ? &this_thread : launch->stream;
+}
+
 static anyrnn_status run_measured(cuda_call *run, void *unused, anyrnn_error *error)
 {
     (void)unused;
-    const anyrnn_launch *launch = run->call->launch;
     AR_TRY(run->call->part == PART_SETUP ? create_constants(run, error) : prepare_tape(run, error));
     if (run->call->part == PART_SETUP && run->constant_bytes == 0)
         return ANYRNN_OK;
-    AR_TRY(ar_borrow_lanes(run->device, launch ? launch->stream : run->device, &run->lanes, error));
+    AR_TRY(ar_borrow_lanes(run->device, stream_identity(run), &run->lanes, error));
     return run_on_lanes(run, error);
 }
 

@@ -27,6 +27,14 @@ static int64_t count_teams(const gpu_kernel *kernel, const scan_arguments *sizes
     return ar_min(teams, layout->teams);
 }
 
+static uintptr_t value_of(const cuda_call *run, gpu_access argument)
+{
+    if (argument.kind == ACCESS_NUMBER)
+        return (uintptr_t)argument.view.offset;
+    typed_array array = ar_typed_view(run, argument.view);
+    return argument.kind == ACCESS_FLAG ? (uintptr_t)array.adds : (uintptr_t)array.data;
+}
+
 /* A cluster, or a cooperative grid, starts only when all its blocks can be there at once. */
 static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int lane, int64_t step,
                                   anyrnn_error *error)
@@ -38,12 +46,8 @@ static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int 
     } arguments;
     arguments.scan = ar_chunk_of(run, job);
     arguments.scan.step = step;
-    for (int i = 0; i < kernel->arguments.count; i++) {
-        typed_array array = ar_typed_view(run, kernel->arguments.items[i].view);
-        arguments.arrays[i] = kernel->arguments.items[i].kind == ACCESS_FLAG
-                                  ? (uintptr_t)array.adds
-                                  : (uintptr_t)array.data;
-    }
+    for (int i = 0; i < kernel->arguments.count; i++)
+        arguments.arrays[i] = value_of(run, kernel->arguments.items[i]);
 
     const gpu_layout *layout = &kernel->layout;
     cuda_launch_attribute together = {CUDA_LAUNCH_COOPERATIVE, .values = {1}};

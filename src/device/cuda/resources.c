@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* Past this many, the set that has been idle for longest serves the next new stream. */
+enum { MOST_LANE_SETS = 64 };
+
 static void destroy_lanes(lane_set *lanes)
 {
     for (int lane = 0; lane < LANE_COUNT; lane++) {
@@ -32,11 +35,13 @@ anyrnn_status ar_borrow_lanes(cuda_device *device, const void *served, lane_set 
 {
     pthread_mutex_lock(&device->lock);
     lane_set **link = &device->idle_lanes;
-    while (*link && (*link)->served != served)
+    for (int seen = 1; *link && (*link)->served != served && seen < MOST_LANE_SETS; seen++)
         link = &(*link)->next;
     *lanes = *link;
-    if (*lanes)
+    if (*lanes) {
         *link = (*lanes)->next;
+        (*lanes)->served = served;
+    }
     pthread_mutex_unlock(&device->lock);
     if (*lanes)
         return ANYRNN_OK;

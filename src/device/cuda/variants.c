@@ -20,7 +20,7 @@ static anyrnn_status make_work(cuda_work *made, const gpu_program *program, gpu_
     const gpu_work *work = made->work = ar_make_work(&made->scope, program, variant);
     made->modules = AR_NEW(&made->scope, cuda_module, work->modules.count);
     for (int m = 0; m < work->modules.count; m++)
-        made->modules[m].source = work->modules.items[m].text;
+        made->modules[m].source = work->modules.items[m].source.text;
     made->kernels = AR_NEW(&made->scope, cuda_handle, work->sources.count);
     for (int j = 0; j < work->jobs.count; j++)
         made->uses_lane[work->jobs.items[j].lane] = true;

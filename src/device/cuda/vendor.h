@@ -49,6 +49,8 @@ typedef void *cuda_handle;
 enum { CUDA_CONSTANTS(DEFINE_CONSTANT) };
 #undef DEFINE_CONSTANT
 
+enum { CUDA_STREAM_OF_THREAD = 2 }; /* CU_STREAM_PER_THREAD */
+
 /* CUlaunchAttribute */
 typedef struct cuda_launch_attribute {
     _Alignas(8) int32_t id;

@@ -8,7 +8,7 @@ enum {
     FEWEST_CHUNKS = 4,
     MOST_CHUNKS = 16,
     FEWEST_CHUNK_STEPS = 16,
-    SMALL_SCRATCH_BYTES = 768 << 10 /* for each multiprocessor */
+    SMALL_SCRATCH_BYTES = 512 << 10 /* for each multiprocessor */
 };
 
 int ar_chunk_count(const gpu_program *program, plan_part part, const anyrnn_scan *scan,
@@ -84,11 +84,33 @@ static bool runs_in(const gpu_job *job, int chunk, int chunks)
 {
     if (job->kind == JOB_CONVERT || (job->kernel && job->kernel->is_packer))
         return chunk == 0;
-    return job->kind != JOB_TOTAL || chunk == chunks - 1;
+    return (job->kind != JOB_TOTAL && job->kind != JOB_ROUND) || chunk == chunks - 1;
+}
+
+/* A 16-bit result would be rounded after every chunk, so the chunks add up in scratch. */
+static void sum_in_scratch(gpu_work *work, int index)
+{
+    gpu_job sum = work->jobs.items[index];
+    if (!sum.product.is_outer || work->arrays.items[sum.c.array].type == work->program->real)
+        return;
+    gpu_array scratch = {HOME_SCRATCH, work->program->real, EXTENT_ROWS, .rows = sum.product.depth,
+                         .pitch = ar_padded_width(sum.product.width)};
+    gpu_view view = work->jobs.items[index].c =
+        (gpu_view){ar_add_array(work, scratch), 0, scratch.pitch};
+    gpu_job round = {JOB_ROUND,
+                     sum.wanted,
+                     sum.task,
+                     .a = view,
+                     .b = {NONE},
+                     .c = sum.c,
+                     .product = {sum.product.depth, sum.product.width}};
+    AR_APPEND(work->scope, work->jobs, round);
 }
 
 void ar_split_into_chunks(gpu_work *work, int first_job, int first_array, int chunks)
 {
+    for (int j = first_job, end = work->jobs.count; j < end; j++)
+        sum_in_scratch(work, j);
     int count = work->jobs.count - first_job;
     gpu_job *whole = memcpy(AR_NEW(work->scope, gpu_job, count), work->jobs.items + first_job,
                             (size_t)count * sizeof *whole);

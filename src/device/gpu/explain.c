@@ -57,11 +57,10 @@ void ar_summarize_work(const gpu_work *work, text_line *line)
 
 static void append_job(text_line *line, const gpu_job *job)
 {
-    static const char *const kinds[] = {[JOB_TABLES] = "list the tokens",
-                                        [JOB_CLEAR] = "clear padding",
-                                        [JOB_TOTAL] = "finish a total",
-                                        [JOB_CONVERT] = "convert a matrix",
-                                        [JOB_OPERATION] = "whole arrays"};
+    static const char *const kinds[] = {
+        [JOB_TABLES] = "list the tokens", [JOB_CLEAR] = "clear padding",
+        [JOB_TOTAL] = "finish a total",   [JOB_CONVERT] = "convert a matrix",
+        [JOB_ROUND] = "round a sum",      [JOB_OPERATION] = "whole arrays"};
     if (ar_is_recurrence(job)) {
         ar_append_text(line, "recurrence: ");
         append_schedule(line, job);

@@ -154,6 +154,11 @@ static double exchange_cycles(const gpu_layout *layout, int64_t bytes)
     return barriers;
 }
 
+static double slowness_of(const gpu_program *program)
+{
+    return program->real == ANYRNN_FLOAT64 ? program->target->double_ratio : 1;
+}
+
 static int owned_columns(const gpu_layout *layout, int64_t width)
 {
     return (int)ar_divide_up(ar_slice_of(layout, width), layout->lanes);
@@ -182,9 +187,7 @@ static double multiply_cycles(const search *find, const gpu_layout *layout, prod
         return spare + 2.1 * warps * fragments * groups +
                0.17 * warps * tiling.chunks * (layout->rows + 1) +
                2 * warps * tiling.tiles * groups;
-    double slowness =
-        find->program->real == ANYRNN_FLOAT64 ? find->program->target->double_ratio : 1;
-    double each = 16.0 / (double)ar_type_bytes(find->program->operand) * slowness;
+    double each = 16.0 / (double)ar_type_bytes(find->program->operand) * slowness_of(find->program);
     double issues = groups * (fragments * each + tiling.chunks + 7 * tiling.tiles);
     return spare + issues * fmax(warps / 4, 1.1) + 0.64 * warps * tiling.chunks * groups;
 }
@@ -209,7 +212,7 @@ typedef struct room {
 static int64_t shared_bytes_of(const gpu_layout *layout, product_sizes sizes)
 {
     int copies = layout->schedule == SCHEDULE_CLUSTER ? 2 : 1;
-    return 16 + copies * layout->rows * sizes.term_pitch + sizes.sum_bytes + sizes.spare_bytes;
+    return 16 + sizes.term_pitch * layout->rows * copies + sizes.sum_bytes + sizes.spare_bytes;
 }
 
 static product_tiling tiling_across(const search *find, const gpu_layout *layout,
@@ -273,7 +276,7 @@ static double step_cycles(const search *find, const gpu_layout *layout)
     int owned = owned_columns(layout, profile->widest);
     int words = (int)ar_type_bytes(find->program->real) / 4;
     int64_t part_bytes =
-        4 * words * layout->rows * layout->members * ar_divide_up(layout->lanes, WARP);
+        ar_divide_up(layout->lanes, WARP) * layout->members * layout->rows * words * 4;
     room left = {find->program->target->shared_bytes - profile->reductions * (32 + 2 * part_bytes),
                  (int)ar_min(255, 65536 / layout->threads) - SPARE_REGISTERS -
                      owned * words * (profile->held_values + profile->instructions / 3)};
@@ -351,21 +354,21 @@ static void try_teams(search *find, int threads)
  */
 static double stepwise_cycles(const search *find)
 {
-    enum { LAUNCH = 6000, BYTES_A_CYCLE = 14 };
+    enum { LAUNCH = 6000, PLAIN_PRODUCT_START = 20000, BYTES_A_CYCLE = 14 };
     const gpu_program *program = find->program;
     double processors = program->target->processors;
     double batch = find->build->scan.batch;
     double bytes = (double)ar_type_bytes(program->operand);
-    double rate = ar_uses_tensor_cores(program) ? 1800 / bytes
-                  : bytes == 8                  ? 100.0 / program->target->double_ratio
-                                                : 100 * batch / (batch + 80);
+    bool is_plain = !ar_uses_tensor_cores(program);
+    double rate = is_plain ? 60 / slowness_of(program) : 1800 / bytes; /* multiply-adds a cycle */
     double cycles = batch * (double)find->profile.widest * 4 * (find->profile.moved_values + 6) /
                     (BYTES_A_CYCLE * processors);
     for (int p = 0; p < find->product_count; p++) {
         product_sizes sizes =
             ar_product_sizes(find->build, &(gpu_layout){.members = 1}, &find->products[p]);
         double elements = (double)(sizes.results * sizes.width) * (double)sizes.depth_bytes / bytes;
-        cycles += 2 * LAUNCH + elements * (batch / rate + bytes / (2 * BYTES_A_CYCLE)) / processors;
+        cycles += 2 * LAUNCH + is_plain * PLAIN_PRODUCT_START +
+                  elements * (batch / rate + bytes / (2 * BYTES_A_CYCLE)) / processors;
     }
     return cycles;
 }

@@ -59,8 +59,6 @@ static void add_through_memory(loop_builder *build, const plan_step *step,
 void ar_add_instruction(loop_builder *build, const plan_step *step, plan_instruction instruction)
 {
     int64_t operand_width = build->values[instruction.operands[0]].width;
-    if (ar_is_reduction(instruction.function) && operand_width == 1)
-        instruction.function = FN_COPY;
     build->values[instruction.result].instruction = instruction;
     if (ar_goes_through_memory(build, instruction.function)) {
         add_through_memory(build, step, instruction);

@@ -4,7 +4,7 @@
 
 static void add_access(const gpu_work *work, access_list *list, gpu_view view, access_kind kind)
 {
-    if (view.array != NONE && kind != ACCESS_FLAG)
+    if (view.array != NONE && kind < ACCESS_FLAG)
         AR_APPEND(work->scope, *list, ((gpu_access){view, kind}));
 }
 

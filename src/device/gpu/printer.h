@@ -4,11 +4,6 @@
 
 #include "device/gpu/loop.h"
 
-typedef struct source_text {
-    char *text; /* NULL if empty */
-    size_t length, capacity;
-} source_text;
-
 /* A resident kernel does its loads and stores while a step's first exchange is under way: the
  * *lull*. There it stores what is finished, and fetches what the next step needs. */
 typedef struct lull_texts {

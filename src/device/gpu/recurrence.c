@@ -131,17 +131,19 @@ static void add_resident(loop_builder *build, const plan_stage *stage, output_se
 
 void ar_add_recurrence(loop_builder *build, const plan_stage *stage)
 {
-    AR_LIST(resident_product) products = {0};
+    resident_product *products =
+        AR_NEW(build->scope, resident_product, stage->end_step - stage->first_step);
+    int count = 0;
     output_set wanted = 0;
     for (int s = stage->first_step; s < stage->end_step; s++) {
         const plan_step *step = &build->loop->steps.items[s];
         wanted |= step->wanted;
         if (step->kind == STEP_PRODUCT)
-            AR_APPEND(build->scope, products, (resident_product){step});
+            products[count++].step = step;
     }
-    gpu_layout layout = ar_choose_layout(build, stage, products.items, products.count);
+    gpu_layout layout = ar_choose_layout(build, stage, products, count);
     if (layout.schedule == SCHEDULE_STEPS)
         add_steps(build, stage, wanted);
     else
-        add_resident(build, stage, wanted, layout, products.items);
+        add_resident(build, stage, wanted, layout, products);
 }

@@ -152,10 +152,11 @@ static void print_random(printer *out, const gpu_value *value)
 {
     const plan_step *step = value->step;
     const char *seed = ar_argument(out, (gpu_view){step->array.buffer}, ACCESS_READ);
+    const char *stream = ar_argument(out, (gpu_view){NONE, step->is.index}, ACCESS_NUMBER);
     int columns = ar_columns(out, value->width);
     ar_print(out->scope, load_text(out),
-             "draw(v%d, %s, %d, t.time * in.scan.batch + t.row, %" PRId64 ", c%d);\n", value->name,
-             seed, step->is.index, step->array.column, columns);
+             "draw(v%d, %s, (u64)%s, t.time * in.scan.batch + t.row, %" PRId64 ", c%d);\n",
+             value->name, seed, stream, step->array.column, columns);
 }
 
 static void print_call(printer *out, source_text *to, const gpu_value *value)

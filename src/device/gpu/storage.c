@@ -37,16 +37,20 @@ static void find_recurrent_rows(const plan_loop *loop, const plan_stage *stage, 
     }
 }
 
-/* What passes between its stages, for one layer of a stack. */
+/* What is computed and passes between stages, for one layer of a stack. */
 static int64_t scratch_columns(const plan_loop *loop)
 {
     int64_t columns = 0;
+    for (int s = 0; s < loop->steps.count; s++) {
+        const plan_step *step = &loop->steps.items[s];
+        for (int i = 0; step->kind >= STEP_FUSED && i < step->writes.count; i++)
+            if (loop->values.items[step->writes.items[i]].place == PLACE_CHUNK)
+                columns += loop->values.items[step->writes.items[i]].width;
+    }
     int recurrences = 0;
-    for (int v = 0; v < loop->values.count; v++)
-        columns += loop->values.items[v].place == PLACE_CHUNK ? loop->values.items[v].width : 0;
     for (int i = 0; i < loop->stages.count; i++)
         recurrences += loop->stages.items[i].recurrent;
-    return recurrences > 0 ? columns / recurrences * 2 / 3 : 0; /* some are read where they lie */
+    return recurrences > 0 ? columns / recurrences : 0;
 }
 
 static void survey_loop(ar_scope *scope, const plan *of, const plan_loop *loop, plan_part part,

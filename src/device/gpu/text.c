@@ -60,10 +60,12 @@ static int module_for(gpu_work *work, bool is_shared)
         if (work->modules.items[m].is_shared)
             return m;
     const gpu_program *program = work->program;
-    const char *start = ar_format(
-        work->scope, "typedef %s real;\nconstexpr bool ROUGH = %d;\n#include \"product.cuh\"\n",
-        program->real == ANYRNN_FLOAT64 ? "double" : "float", program->operand != program->real);
-    AR_APPEND(work->scope, work->modules, ((gpu_module){start, 0, is_shared}));
+    gpu_module module = {.is_shared = is_shared};
+    ar_print(work->scope, &module.source,
+             "typedef %s real;\nconstexpr bool ROUGH = %d;\n#include \"product.cuh\"\n",
+             program->real == ANYRNN_FLOAT64 ? "double" : "float",
+             program->operand != program->real);
+    AR_APPEND(work->scope, work->modules, module);
     return work->modules.count - 1;
 }
 
@@ -78,8 +80,8 @@ void ar_finish_kernel(printer *out, const char *body)
     int index = module_for(work, !kernel->is_resident);
     gpu_module *module = &work->modules.items[index];
     AR_APPEND(work->scope, work->sources, ((gpu_source){body, index, module->kernels}));
-    module->text = ar_format(work->scope, "%s\nKERNEL(k%d, %d, arguments<%d>)\n{\n%s}\n",
-                             module->text, module->kernels, kernel->layout.threads,
-                             (int)ar_max(1, kernel->arguments.count), body);
+    ar_print(work->scope, &module->source, "\nKERNEL(k%d, %d, arguments<%d>)\n{\n%s}\n",
+             module->kernels, kernel->layout.threads, (int)ar_max(1, kernel->arguments.count),
+             body);
     module->kernels++;
 }

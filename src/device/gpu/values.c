@@ -27,6 +27,17 @@ static value_copy *saved_copy(const loop_builder *build, int value)
     return &build->values[value].copies[ar_copy_kind(build, type, false)];
 }
 
+static void note_uses(const loop_builder *build, const plan_step *step)
+{
+    for (int i = 0; i < step->reads.count; i++) {
+        gpu_value *read = &build->values[step->reads.items[i]];
+        read->uses++;
+        read->write = step->kind == STEP_WRITE ? step : read->write;
+    }
+    for (int i = 0; step->kind == STEP_INITIAL && i < step->writes.count; i++)
+        build->values[step->writes.items[i]].step = step;
+}
+
 void ar_list_values(loop_builder *build)
 {
     const plan_loop *loop = build->loop;
@@ -44,15 +55,8 @@ void ar_list_values(loop_builder *build)
         if (saved)
             saved->view = (gpu_view){planned->array.buffer, 0, ar_padded_width(planned->width)};
     }
-    for (int s = 0; s < loop->steps.count; s++) {
-        const plan_step *step = &loop->steps.items[s];
-        for (int i = 0; i < step->reads.count; i++)
-            build->values[step->reads.items[i]].uses++;
-        if (step->kind == STEP_WRITE)
-            build->values[step->reads.items[0]].write = step;
-        if (step->kind == STEP_INITIAL)
-            build->values[step->writes.items[0]].step = step;
-    }
+    for (int s = 0; s < loop->steps.count; s++)
+        note_uses(build, &loop->steps.items[s]);
 }
 
 /* In a ragged scan, finding a token's position would hold up every step of a recurrence. */

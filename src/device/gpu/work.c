@@ -12,7 +12,8 @@ int ar_batch_class(int64_t steps, int64_t batch)
     int power = 1;
     while (power < batch && power < LARGEST)
         power *= 2;
-    return power >= 4 && batch <= power / 4 * 3 ? power / 4 * 3 : power;
+    int between = power / 4 * 3;
+    return batch <= between && between > 0 ? between : power;
 }
 
 static void list_buffers(gpu_work *work)
@@ -40,10 +41,9 @@ static void ask_for_tables(gpu_work *work, const plan_task *task)
         gpu_job job = {JOB_TABLES, .task = task, .a = {NONE}, .b = {NONE}, .c = {*tables}};
         AR_APPEND(work->scope, work->jobs, job);
     }
-    int j = 0;
-    while (work->jobs.items[j].c.array != *tables)
-        j++;
-    work->jobs.items[j].wanted |= task->wanted;
+    for (int j = 0; j < work->jobs.count; j++)
+        if (work->jobs.items[j].c.array == *tables)
+            work->jobs.items[j].wanted |= task->wanted;
 }
 
 static bool has_recurrence(const plan_loop *loop)

@@ -116,7 +116,9 @@ typedef enum access_kind {
     ACCESS_READ,
     ACCESS_WRITE, /* elements that no other job writes */
     ACCESS_AMEND, /* elements that earlier jobs may have written */
-    ACCESS_FLAG   /* as a kernel's argument: whether the call adds to this output */
+                  /* These two are only kernels' arguments. */
+    ACCESS_FLAG,  /* whether the call adds to this output */
+    ACCESS_NUMBER /* the offset itself, so that layers which differ only there share a kernel */
 } access_kind;
 
 typedef struct gpu_access {
@@ -168,6 +170,7 @@ typedef enum job_kind {
     JOB_CLEAR,     /* `product.width` columns of c, if the scan leaves out any of its rows */
     JOB_TOTAL,     /* c = the sum of the rows of a */
     JOB_CONVERT,   /* c = a, a whole array */
+    JOB_ROUND,     /* c = a, a block of an outer product's size */
     JOB_OPERATION, /* `task` */
 } job_kind;
 
@@ -189,6 +192,11 @@ struct gpu_job {
     int signal;              /* counts the awaited jobs of its lane; NONE if it is not one */
 };
 
+typedef struct source_text {
+    char *text; /* NULL if empty */
+    size_t length, capacity;
+} source_text;
+
 /* A kernel's body, which is named k<number> in its module. */
 typedef struct gpu_source {
     const char *text;
@@ -197,7 +205,7 @@ typedef struct gpu_source {
 
 /* A resident kernel is slow to compile, and has a module of its own. The rest share one. */
 typedef struct gpu_module {
-    const char *text;
+    source_text source;
     int kernels;
     bool is_shared;
 } gpu_module;

@@ -78,7 +78,6 @@ DEVICE real do_floor(real a) { return BY_TYPE(floor, a); }
 DEVICE real do_add(real a, real b) { return a + b; }
 DEVICE real do_subtract(real a, real b) { return a - b; }
 DEVICE real do_multiply(real a, real b) { return a * b; }
-DEVICE real do_power(real a, real b) { return BY_TYPE(pow, a, b); }
 DEVICE real do_minimum(real a, real b) { return a <= b || a != a ? a : b; }
 DEVICE real do_maximum(real a, real b) { return a >= b || a != a ? a : b; }
 DEVICE real do_less(real a, real b) { return a < b; }
@@ -89,6 +88,9 @@ DEVICE real do_multiply_add(real a, real b, real c) { return BY_TYPE(fma, a, b, 
 DEVICE real do_tanh_gradient(real a, real b) { return do_multiply_add(-b, b, 1) * a; }
 DEVICE real do_sigmoid_gradient(real a, real b) { return do_multiply_add(-b, b, b) * a; }
 DEVICE real do_relu_gradient(real a, real b) { return b <= 0 ? 0 : a; }
+
+/* The library's power is not exact even for these two, the commonest. */
+DEVICE real do_power(real a, real b) { return b == 1 ? a : b == 2 ? a * a : BY_TYPE(pow, a, b); }
 
 /* The division operator branches, and nothing else runs meanwhile. One correction makes up for it.
  */

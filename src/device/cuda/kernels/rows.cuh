@@ -14,7 +14,8 @@ typedef int int32_t;
 #include "random.h"
 } // namespace drawing
 
-/* An argument is an address, NULL for zeros or for an output that isn't wanted, or else a flag. */
+/* An argument is an address, NULL for zeros or for an output that isn't wanted, or else a number.
+ */
 template <int COUNT> struct arguments {
     scan_arguments scan;
     char *arrays[COUNT];
@@ -230,7 +231,7 @@ DEVICE real reduce_stored_in_warp(const char *array, i64 start, i64 width, const
                                   bool is_there)
 {
     constexpr i64 STRETCH = 256 * L::LANES;
-    real merged = By::neutral();
+    real merged = is_there ? By::neutral() : 0;
     for (i64 first = 0; is_there && first < width; first += STRETCH) {
         real part = By::neutral();
         for (i64 column = first + at.lane; column < least(first + STRETCH, width);
