@@ -27,7 +27,8 @@ static void compile_probes(cuda_handle program)
     char architecture[48];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d%d",
              gpu_attribute(CUDA_MAJOR), gpu_attribute(CUDA_MINOR));
-    int failed = nvrtc.nvrtcCompileProgram(program, 1, (const char *[]){architecture});
+    int failed =
+        nvrtc.nvrtcCompileProgram(program, 2, (const char *[]){architecture, "--no-cache"});
     test_heap heap = {0};
     size_t bytes = 0;
     ASSERT_CUDA((failed ? nvrtc.nvrtcGetProgramLogSize : nvrtc.nvrtcGetCUBINSize)(program, &bytes));

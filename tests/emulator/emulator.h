@@ -12,7 +12,8 @@
  *   EMULATOR_MEMORY_BYTES  device memory: 4 GiB
  *   EMULATOR_DEVICES       0 or 1: 1
  *   EMULATOR_SEED          picks the order of streams, blocks, warps and lanes: 1
- *   EMULATOR_DRY           1: accept the real NVRTC's images, and run no kernel or product
+ *   EMULATOR_DRY           1: accept the real NVRTC's images, and run no kernel or product.
+ *                          It must be given --no-cache: its cache needs a real driver
  *   EMULATOR_TRACE         1: a line on standard error for each kernel and product as it runs
  *   EMULATOR_KEEP          a folder: keep sources and images there, compiled for a debugger
  *
