@@ -66,6 +66,46 @@ TEST(half_of_a_final_state_can_wait_for_an_input_of_the_resume)
     assert_results(&bench, 1, 1);
 }
 
+TEST(the_maximum_of_a_long_row_that_is_left_out_is_zero)
+{
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand offset = workbench_input(&bench, 1, 2, ANYRNN_SHAPE(2, 1));
+    anyrnn_value *absent =
+        anyrnn_optional_input(graph, "absent", ANYRNN_FLOAT64, ANYRNN_SHAPE(2, 9000));
+    anyrnn_value *largest = anyrnn_reduce(graph, ANYRNN_MAX, absent, -1);
+    operand y = workbench_expect(&bench, anyrnn_add(graph, largest, offset.value));
+    memcpy(y.data, offset.data, y.count * sizeof *y.data);
+    assert_results(&bench, 1, 1);
+}
+
+/* On a GPU, most blocks then have columns to compute but none to send to the others. */
+TEST(states_of_very_different_widths_share_a_recurrence)
+{
+    enum { STEPS = 9, NARROW = 8, WIDE = 6000 };
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand w = workbench_variable(&bench, 0.1, 0.1, ANYRNN_SHAPE(NARROW, NARROW));
+    anyrnn_scan_options options = {.size = sizeof options, .steps = STEPS, .batch = 1};
+    anyrnn_scan *scan = anyrnn_scan_create(graph, &options);
+    const int64_t widths[] = {NARROW, WIDE, 1};
+    for (size_t s = 0; s < 3; s++) {
+        anyrnn_value *state = anyrnn_scan_state(
+            graph, scan, anyrnn_full(graph, 1, ANYRNN_SHAPE(1, widths[s])), false);
+        anyrnn_value *sum = s == 0   ? anyrnn_linear(graph, state, w.value)
+                            : s == 1 ? state
+                                     : anyrnn_reduce(graph, ANYRNN_SUM, state, -1);
+        operand final = workbench_expect(
+            &bench, anyrnn_scan_carry(graph, state, anyrnn_unary(graph, ANYRNN_COS, sum)));
+        double expected = 1;
+        for (int t = 0; t < STEPS; t++)
+            expected = cos(expected * (s == 0 ? NARROW * w.data[0] : 1));
+        for (size_t i = 0; i < final.count; i++)
+            final.data[i] = expected;
+    }
+    assert_results(&bench, 3, 0);
+}
+
 static void count_slices(void *count, const char *line)
 {
     *(int *)count += strstr(line, "slice(") != NULL;
@@ -153,6 +193,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_product_of_one_column_is_spread_after_it_is_computed),
         cmocka_unit_test(half_of_a_final_state_can_wait_for_an_input_of_the_resume),
+        cmocka_unit_test(the_maximum_of_a_long_row_that_is_left_out_is_zero),
+        cmocka_unit_test(states_of_very_different_widths_share_a_recurrence),
         cmocka_unit_test(a_value_of_too_many_pieces_stays_whole_without_affecting_others),
         cmocka_unit_test(long_reductions_keep_their_accuracy),
         cmocka_unit_test(gradients_over_millions_of_steps_keep_their_accuracy),

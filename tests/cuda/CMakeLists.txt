@@ -48,6 +48,8 @@ endforeach()
 foreach(topic corners functions numerics programs)
   add_emulated_test(${topic} COMMAND test_${topic})
 endforeach()
+add_emulated_test(corners_cluster COMMAND test_corners ENVIRONMENT ANYRNN_SCHEDULES=cluster,steps
+  LABELS slow)
 foreach(topic apply huge operations reuse sizes threads)
   add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
 endforeach()

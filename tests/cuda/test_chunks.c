@@ -1,11 +1,32 @@
 /* test_chunks.c: long calls without lengths, which the device cuts into chunks of steps. */
 #include "gpu.h"
 
-/* The steps don't divide evenly, and the gates of all tokens take 9 MB. */
+#include <string.h>
+
+/* The steps don't divide evenly, and the gates take over 512 KB for each multiprocessor. */
 static layer_case long_case(void)
 {
-    return (layer_case){
-        .options = {.input_size = 3, .hidden_size = 16}, .steps = 131, .batch = 270, .seed = 1};
+    gpu_open();
+    return (layer_case){.options = {.input_size = 3, .hidden_size = 16},
+                        .steps = 131,
+                        .batch = 17 * (size_t)gpu_attribute(CUDA_PROCESSORS),
+                        .seed = 1};
+}
+
+static void count_recurrences(void *count, const char *line)
+{
+    *(int *)count += strstr(line, ": recurrence: ") != NULL;
+}
+
+static void assert_chunked(const anyrnn_layer *layer, layer_case spec)
+{
+    int recurrences = 0;
+    anyrnn_call call = {
+        .size = sizeof call, .steps = (int64_t)spec.steps, .batch = (int64_t)spec.batch};
+    anyrnn_report report = {
+        .size = sizeof report, .print = count_recurrences, .context = &recurrences};
+    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    assert_true(recurrences >= 4);
 }
 
 static void assert_solved_under(const char *schedules, layer_case spec)
@@ -13,6 +34,7 @@ static void assert_solved_under(const char *schedules, layer_case spec)
     anyrnn_device *device = open_gpu((anyrnn_device_options){.schedules = schedules});
     layer_problem *problem = problem_create(spec);
     anyrnn_layer *layer = create_layer(problem, device);
+    assert_chunked(layer, spec);
     assert_layer_solves(layer, problem);
     anyrnn_layer_destroy(layer);
     problem_destroy(problem);
@@ -50,7 +72,6 @@ TEST(stacked_layers_in_reverse_with_dropout)
     spec.options.layers = 2;
     spec.options.direction = ANYRNN_REVERSE;
     spec.options.dropout = 0.25;
-    spec.batch /= 2;
     spec.features = WITH_ACCUMULATE | WITH_STATES_IN_PLACE;
     assert_solved_under("steps", spec);
 }
@@ -64,14 +85,64 @@ TEST(two_phases_in_both_directions)
     assert_solved_under("grid", spec);
 }
 
-/* Rounding the weights' gradients after each chunk would cost accuracy. */
 TEST(sixteen_bits)
 {
     layer_case spec = long_case();
     spec.options.type = ANYRNN_FLOAT16;
     spec.batch *= 2;
-    gpu_open();
     assert_solved_under(gpu_attribute(CUDA_HAS_CLUSTERS) ? "cluster" : "block", spec);
+}
+
+static uint16_t *filled(test_heap *heap, size_t count, uint16_t bits)
+{
+    uint16_t *array = heap_allocate(heap, count, sizeof *array);
+    for (size_t i = 0; i < count; i++)
+        array[i] = bits;
+    return array;
+}
+
+/* Each output is its input, so a weight's gradient is the sum of 4 times the output's gradients.
+ * Those are 1 for half the steps and -1 for the rest, which takes a partial sum past float16's
+ * range. */
+TEST(a_sixteen_bit_gradient_is_rounded_only_when_it_is_whole)
+{
+    enum { HIDDEN = 64, STEPS = 128, ONE = 0x3c00, MINUS_ONE = 0xbc00, FOUR = 0x4400 };
+    test_heap heap = {0};
+    layer_case spec = {.steps = STEPS, .batch = 2 * long_case().batch};
+    size_t tokens = spec.steps * spec.batch;
+    size_t weights = (size_t)HIDDEN * (1 + HIDDEN);
+    anyrnn_device *device = open_gpu((anyrnn_device_options){0});
+    anyrnn_layer_options options = {.size = sizeof options,
+                                    .cell = ANYRNN_RNN_RELU,
+                                    .type = ANYRNN_FLOAT16,
+                                    .input_size = 1,
+                                    .hidden_size = HIDDEN,
+                                    .biases = ANYRNN_NO_BIAS};
+    anyrnn_layer *layer = NULL;
+    ASSERT_OK(anyrnn_layer_create(device, &options, &layer, &test_error));
+    assert_chunked(layer, spec);
+    uint16_t *parameters = filled(&heap, weights, 0);
+    uint16_t *given = filled(&heap, tokens * HIDDEN, ONE);
+    uint16_t *sums = filled(&heap, weights, ONE);
+    memcpy(parameters, given, HIDDEN * sizeof *given);
+    for (size_t i = tokens * HIDDEN / 2; i < tokens * HIDDEN; i++)
+        given[i] = MINUS_ONE;
+
+    anyrnn_call call = {.size = sizeof call,
+                        .steps = STEPS,
+                        .batch = (int64_t)spec.batch,
+                        .input = filled(&heap, tokens, FOUR),
+                        .parameters = parameters,
+                        .tape = create_tape()};
+    anyrnn_gradients gradients = {.size = sizeof gradients, .output = given, .parameters = sums};
+    ASSERT_OK(anyrnn_layer_forward(layer, &call, &test_error));
+    ASSERT_OK(anyrnn_layer_backward(layer, &call, &gradients, &test_error));
+    for (size_t i = 0; i < HIDDEN; i++)
+        assert_int_equal(sums[i], 0);
+    anyrnn_tape_destroy(call.tape);
+    anyrnn_layer_destroy(layer);
+    anyrnn_device_close(device);
+    heap_release(&heap);
 }
 
 int main(void)
@@ -82,6 +153,7 @@ int main(void)
         cmocka_unit_test(stacked_layers_in_reverse_with_dropout),
         cmocka_unit_test(two_phases_in_both_directions),
         cmocka_unit_test(sixteen_bits),
+        cmocka_unit_test(a_sixteen_bit_gradient_is_rounded_only_when_it_is_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
