@@ -10,6 +10,8 @@ import torch
 
 from .._library import Handle, open_device
 
+CPU = torch.device("cpu")
+
 
 class Target(NamedTuple):
     """Where a routine runs, and how precisely."""
@@ -19,7 +21,7 @@ class Target(NamedTuple):
     tf32_setting: Literal["rnn", "matmul"]  # that of the PyTorch operation which it replaces
 
     def library_device(self) -> Handle:
-        if self.device.type == "cpu":
+        if self.device == CPU:
             return _default_device(torch.get_num_threads())
         tf32 = self.dtype == torch.float32 and allows_tf32(self.tf32_setting)
         return _gpu(self.device.index, tf32)

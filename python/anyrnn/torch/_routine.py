@@ -13,9 +13,10 @@ from torch import Tensor
 from .._graph import Graph, Shape, Value, shape_of
 from .._library import Handle, Run, Tape, c, check
 from ._cuda import CudaTape, launch, retire
-from ._devices import Target
+from ._devices import CPU, Target
 
 Tensors = Sequence[Tensor | None]
+_EMPTY_RUN = bytes(Run())
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -34,8 +35,8 @@ class Argument:
 
     def check(self, tensor: Tensor, shape: Shape) -> None:
         """The library takes bare addresses, so what it can't see is checked here."""
-        is_in_place = tensor.device == self.device or (self.may_be_on_host and tensor.is_cpu)
-        if tensor.shape != shape or tensor.dtype != self.dtype or not is_in_place:
+        is_in_place = (self.may_be_on_host and tensor.is_cpu) or tensor.device == self.device
+        if tensor.shape != shape or tensor.dtype is not self.dtype or not is_in_place:
             raise RuntimeError(
                 f"{self.name} is {tensor.dtype} {list(tensor.shape)} on {tensor.device}, "
                 f"expected {self.dtype} {list(shape)} on {self.device}"
@@ -61,6 +62,7 @@ class Draft:
         """A tensor that may be None, for zeros."""
         device, dtype = self.target.device, dtype or self.target.dtype
         value = self.graph.input(name, dtype_name(dtype), shape)
+        may_be_on_host |= device == CPU
         self.arguments.append(Argument(name, dtype, shape, value, device, False, may_be_on_host))
         return value
 
@@ -69,7 +71,7 @@ class Draft:
         value = self.graph.variable(name, shape)
         if not self.is_frozen:
             device, dtype, _ = self.target
-            self.arguments.append(Argument(name, dtype, shape, value, device, is_variable=True))
+            self.arguments.append(Argument(name, dtype, shape, value, device, True, device == CPU))
         return value
 
     def add_gradients(self, outputs: Sequence[Value], sources: Sequence[int]) -> list[Value]:
@@ -173,13 +175,12 @@ class Routine:
         # One array holds the four lists, since making each for ctypes takes microseconds.
         table = array("q", [*inputs, *variables, *results, *dimensions])
         start = table.buffer_info()[0]
-        run = Run(
-            inputs=start,
-            variables=start + 8 * len(inputs) if variables else None,
-            outputs=start + 8 * (len(inputs) + len(variables)),
-            dimensions=start + 8 * (len(table) - len(dimensions)),
-            tape=tape and tape.address,
-        )
+        run = Run.from_buffer_copy(_EMPTY_RUN)  # several times quicker than its constructor
+        run.inputs = start
+        run.variables = start + 8 * len(inputs) if variables else None
+        run.outputs = start + 8 * (len(inputs) + len(variables))
+        run.dimensions = start + 8 * (len(table) - len(dimensions))
+        run.tape = tape and tape.address
         if self._is_cuda:
             launch(function, program, run, self.device, tape)
         else:
@@ -229,7 +230,10 @@ def _address(tensor: Tensor, copies: list[Tensor]) -> int:
     if not tensor.is_contiguous() or tensor.is_neg():
         tensor = tensor.resolve_neg().contiguous()
         copies.append(tensor)
-    address = tensor.data_ptr() if torch._C._has_storage(tensor) else 0
+    try:
+        address: int = tensor.data_ptr()
+    except RuntimeError:  # it has no storage
+        address = 0
     if address or not tensor.numel() or tensor._is_zerotensor():
         return address
     raise RuntimeError(

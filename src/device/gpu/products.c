@@ -265,7 +265,10 @@ static void add_write(loop_builder *build, const plan_step *step)
     if (follows(value->copies[ar_copy_kind(build, type, false)].view, view, 0))
         return; /* its product has written it */
     gpu_section *section = value->section;
-    if (!section || (section->stage && build->scan.form != FORM_DENSE)) {
+    if (!section || (section->stage && build->scan.form != FORM_DENSE) ||
+        section->sinks.count >= MOST_SECTION_ITEMS) {
+        if (build->open->sinks.count >= MOST_SECTION_ITEMS)
+            ar_close_section(build);
         section = build->open;
         ar_reach(build, step->reads.items[0], type != build->work->program->real);
     }
