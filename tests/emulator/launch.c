@@ -17,7 +17,7 @@ static void read_attribute(const cuda_launch_attribute *attribute, launch *into)
             attribute->id);
     into->cluster = attribute->values[0];
     REQUIRE(largest_cluster() > 0, "%s asks for clusters, and the device has none", name);
-    REQUIRE(into->cluster >= 1 && into->cluster <= MOST_CLUSTER && attribute->values[1] == 1 &&
+    REQUIRE(into->cluster >= 2 && into->cluster <= MOST_CLUSTER && attribute->values[1] == 1 &&
                 attribute->values[2] == 1,
             "%s has clusters of %u x %u x %u", name, into->cluster, attribute->values[1],
             attribute->values[2]);

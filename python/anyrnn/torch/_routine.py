@@ -230,10 +230,7 @@ def _address(tensor: Tensor, copies: list[Tensor]) -> int:
     if not tensor.is_contiguous() or tensor.is_neg():
         tensor = tensor.resolve_neg().contiguous()
         copies.append(tensor)
-    try:
-        address: int = tensor.data_ptr()
-    except RuntimeError:  # it has no storage
-        address = 0
+    address = tensor.data_ptr() if torch._C._has_storage(tensor) else 0
     if address or not tensor.numel() or tensor._is_zerotensor():
         return address
     raise RuntimeError(

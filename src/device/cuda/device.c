@@ -82,7 +82,7 @@ static anyrnn_status count_clusters(cuda_device *cuda, anyrnn_error *error)
 {
     cuda_handle probe = cuda->utilities.copy_array;
     AR_TRY(ar_lift_limits(cuda, probe, error));
-    for (uint32_t size = 1; cuda->has_clusters && size <= LARGEST_CLUSTER; size++) {
+    for (uint32_t size = 2; cuda->has_clusters && size <= LARGEST_CLUSTER; size++) {
         cuda_launch_attribute cluster = {CUDA_LAUNCH_CLUSTER, .values = {size, 1, 1}};
         cuda_launch_shape of = {{size, 1, 1},
                                 {UTILITY_THREADS, 1, 1},

@@ -322,9 +322,8 @@ static void try_team(search *find, gpu_layout layout, int capacity)
         double share =
             (double)(busy * layout.members * abreast) / find->program->target->processors;
         double cycles = turns * step_cycles(find, &layout) * (1 + 0.03 * fmin(share, 1));
-        /* A team of one is the block schedule, and a last resort where that is ruled out. */
-        if (layout.members == 1 && layout.schedule != SCHEDULE_BLOCK)
-            cycles *= 100;
+        if (!find->program->target->allows[layout.schedule])
+            cycles *= 100; /* a last resort: see try_teams */
         if (cycles < find->best_cycles) {
             find->best_cycles = cycles;
             find->best = layout;
@@ -339,14 +338,17 @@ static void try_teams(search *find, int threads)
         gpu_layout layout = {.threads = threads, .members = members};
         if (ar_divide_up(find->profile.widest, ar_slice_of(&layout, find->profile.widest)) !=
             members)
-            continue; /* fewer members have the same slices */
-        int capacities[] = {
-            [SCHEDULE_BLOCK] = members == 1 ? target->processors : 0,
-            [SCHEDULE_CLUSTER] = members <= LARGEST_CLUSTER ? target->clusters[members] : 0,
-            [SCHEDULE_GRID] = target->cooperates ? target->processors / members : 0};
-        for (layout.schedule = 0; layout.schedule < SCHEDULE_STEPS; layout.schedule++)
-            if (target->allows[layout.schedule])
-                try_team(find, layout, capacities[layout.schedule]);
+            continue;       /* fewer members have the same slices */
+        if (members == 1) { /* whatever is allowed: the hardware has no cluster of one */
+            try_team(find, layout, target->processors);
+            continue;
+        }
+        layout.schedule = SCHEDULE_CLUSTER;
+        if (target->allows[SCHEDULE_CLUSTER] && members <= LARGEST_CLUSTER)
+            try_team(find, layout, target->clusters[members]);
+        layout.schedule = SCHEDULE_GRID;
+        if (target->allows[SCHEDULE_GRID] && target->cooperates)
+            try_team(find, layout, target->processors / members);
     }
 }
 
@@ -382,6 +384,13 @@ static _Noreturn void refuse(const search *find)
              find->profile.widest, ar_schedules_text(find->program->target).text);
 }
 
+static bool has_resident_schedule(const gpu_target *target)
+{
+    return target->allows[SCHEDULE_BLOCK] ||
+           (target->allows[SCHEDULE_CLUSTER] && target->clusters[2] > 0) ||
+           (target->allows[SCHEDULE_GRID] && target->cooperates);
+}
+
 gpu_layout ar_choose_layout(const loop_builder *build, const plan_stage *stage,
                             resident_product *products, int count)
 {
@@ -392,7 +401,7 @@ gpu_layout ar_choose_layout(const loop_builder *build, const plan_stage *stage,
     const stage_profile *profile = &find.profile;
     bool may_reside = build->scan.batch > 0 && !profile->goes_through_memory &&
                       profile->instructions <= MOST_SECTION_ITEMS &&
-                      (allows[SCHEDULE_BLOCK] || allows[SCHEDULE_CLUSTER] || allows[SCHEDULE_GRID]);
+                      has_resident_schedule(program->target);
     if (may_reside &&
         count == 0) /* no matrix to spread: blocks that never meet serve for all three */
         return ar_row_layout(program->target, profile->widest, profile->reductions > 0,
