@@ -195,9 +195,30 @@ TEST(tf32_is_used_only_when_asked_for)
     problem_destroy(problem);
 }
 
+/* The small loops over all layers' parameters must not end up in one kernel with too many
+ * arguments. */
+TEST(a_very_deep_stack_has_a_schedule)
+{
+    anyrnn_device *device = open_gpu((anyrnn_device_options){0});
+    anyrnn_layer_options options = {.size = sizeof options,
+                                    .input_size = 8,
+                                    .hidden_size = 8,
+                                    .layers = 600,
+                                    .peepholes = true};
+    anyrnn_layer *layer = NULL;
+    ASSERT_OK(anyrnn_layer_create(device, &options, &layer, &test_error));
+    anyrnn_call call = {.size = sizeof call, .steps = 2, .batch = 1, .tape = create_tape()};
+    anyrnn_report report = {.size = sizeof report};
+    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    anyrnn_tape_destroy(call.tape);
+    anyrnn_layer_destroy(layer);
+    anyrnn_device_close(device);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_very_deep_stack_has_a_schedule),
         cmocka_unit_test(the_schedule_asked_for_is_the_one_launched),
         cmocka_unit_test(each_schedule_repeats_bit_for_bit),
         cmocka_unit_test(no_schedule_hangs_on_nan),

@@ -1,26 +1,21 @@
 /* arrays.c: the operations that rearrange whole arrays. Plain code: recurrences don't wait on it.
  */
 #include "device/cpu/run.h"
+#include "device/strided.h"
 
 #include <math.h>
 
-/* An array's memory seen along some axes, with strides in elements. No memory means zeros. */
+/* No memory means zeros. */
 typedef struct view {
     char *data;
     anyrnn_type type;
-    int64_t first, rank, sizes[MOST_AXES], strides[MOST_AXES];
+    strided_axes axes;
 } view;
 
 static view view_of(const cpu_run *run, int buffer, const shape *of)
 {
-    view made = {run->buffers[buffer], run->compiled->plan->buffers.items[buffer].type,
-                 .rank = of->rank};
-    for (int64_t axis = of->rank - 1, stride = 1; axis >= 0; axis--) {
-        made.sizes[axis] = ar_size_in_run(of->sizes[axis], run->call->dimensions);
-        made.strides[axis] = stride;
-        stride = ar_times(stride, made.sizes[axis]);
-    }
-    return made;
+    return (view){run->buffers[buffer], run->compiled->plan->buffers.items[buffer].type,
+                  ar_dense_axes(of, run->call->dimensions)};
 }
 
 static view operand_view(const cpu_run *run, const plan_task *task, int index)
@@ -46,52 +41,25 @@ static void copy_run(const view *to, int64_t to_index, int64_t to_stride, const 
                      element(from, from_index + i * from_stride));
 }
 
-static int64_t count_between(const view *of, int64_t first_axis, int64_t end_axis)
-{
-    int64_t count = 1;
-    for (int64_t axis = first_axis; axis < end_axis; axis++)
-        count = ar_times(count, of->sizes[axis]);
-    return count;
-}
-
 /* Copies over the sizes of `to`. */
 static void copy(const view *to, const view *from)
 {
-    if (to->rank == 0) {
+    if (to->axes.rank == 0) {
         copy_run(to, 0, 1, from, 0, 1, 1);
         return;
     }
-    int64_t last = to->rank - 1;
-    int64_t rows = count_between(to, 0, last);
+    int64_t last = to->axes.rank - 1;
+    int64_t rows = ar_count_between(&to->axes, 0, last);
     for (int64_t row = 0; row < rows; row++) {
-        int64_t to_index = to->first;
-        int64_t from_index = from->first;
-        for (int64_t axis = last - 1, rest = row; axis >= 0; rest /= to->sizes[axis--]) {
-            to_index += rest % to->sizes[axis] * to->strides[axis];
-            from_index += rest % to->sizes[axis] * from->strides[axis];
+        int64_t to_index = to->axes.first;
+        int64_t from_index = from->axes.first;
+        for (int64_t axis = last - 1, rest = row; axis >= 0; rest /= to->axes.sizes[axis--]) {
+            to_index += rest % to->axes.sizes[axis] * to->axes.strides[axis];
+            from_index += rest % to->axes.sizes[axis] * from->axes.strides[axis];
         }
-        copy_run(to, to_index, to->strides[last], from, from_index, from->strides[last],
-                 to->sizes[last]);
+        copy_run(to, to_index, to->axes.strides[last], from, from_index, from->axes.strides[last],
+                 to->axes.sizes[last]);
     }
-}
-
-/* The operand of a transpose, slice, broadcast or plain copy, along the axes of the result. */
-static view rearranged(const node *operation, view from)
-{
-    view seen = from;
-    node_attributes is = operation->is;
-    if (operation->op == OP_TRANSPOSE) {
-        seen.strides[is.axis] = from.strides[is.other_axis];
-        seen.strides[is.other_axis] = from.strides[is.axis];
-    } else if (operation->op == OP_SLICE) {
-        seen.first = is.start * from.strides[is.axis];
-    } else {
-        int64_t added = operation->shape.rank - from.rank;
-        for (int64_t axis = 0; axis < operation->shape.rank; axis++)
-            seen.strides[axis] =
-                axis < added || from.sizes[axis - added] == 1 ? 0 : from.strides[axis - added];
-    }
-    return seen;
 }
 
 static void concat(const cpu_run *run, const plan_task *task, view to)
@@ -99,17 +67,17 @@ static void concat(const cpu_run *run, const plan_task *task, view to)
     int axis = task->operation->is.axis;
     for (int i = 0; i < task->operands.count; i++) {
         view part = operand_view(run, task, i);
-        to.sizes[axis] = part.sizes[axis];
+        to.axes.sizes[axis] = part.axes.sizes[axis];
         copy(&to, &part);
-        to.first += part.sizes[axis] * to.strides[axis];
+        to.axes.first += part.axes.sizes[axis] * to.axes.strides[axis];
     }
 }
 
 static void reduce(const view *to, const view *from, int axis, bool is_sum)
 {
-    int64_t length = from->sizes[axis];
-    int64_t inner = to->strides[axis];
-    int64_t count = count_between(to, 0, to->rank);
+    int64_t length = from->axes.sizes[axis];
+    int64_t inner = to->axes.strides[axis];
+    int64_t count = ar_count_between(&to->axes, 0, to->axes.rank);
     for (int64_t i = 0; i < count; i++) {
         int64_t first = i / inner * length * inner + i % inner;
         double result = is_sum ? 0 : -INFINITY;
@@ -124,13 +92,15 @@ static void reduce(const view *to, const view *from, int axis, bool is_sum)
 static int64_t table_row(const view *table, const view *indices, int64_t i)
 {
     double index = element(indices, i);
-    return index < 0 ? 0 : index >= (double)table->sizes[0] ? table->sizes[0] - 1 : (int64_t)index;
+    return index < 0                               ? 0
+           : index >= (double)table->axes.sizes[0] ? table->axes.sizes[0] - 1
+                                                   : (int64_t)index;
 }
 
 static void gather(const view *to, const view *table, const view *indices)
 {
-    int64_t width = table->strides[0];
-    int64_t count = count_between(indices, 0, indices->rank);
+    int64_t width = table->axes.strides[0];
+    int64_t count = ar_count_between(&indices->axes, 0, indices->axes.rank);
     for (int64_t i = 0; i < count; i++)
         copy_run(to, i * width, 1, table, table_row(table, indices, i) * width, 1, width);
 }
@@ -150,9 +120,9 @@ static void add_run(const cpu_run *run, const view *to, int64_t to_index, const 
 
 static void scatter(const cpu_run *run, const view *table, const view *rows, const view *indices)
 {
-    int64_t width = table->strides[0];
-    int64_t count = count_between(indices, 0, indices->rank);
-    memset(table->data, 0, (size_t)(table->sizes[0] * width * ar_type_bytes(table->type)));
+    int64_t width = table->axes.strides[0];
+    int64_t count = ar_count_between(&indices->axes, 0, indices->axes.rank);
+    memset(table->data, 0, (size_t)(table->axes.sizes[0] * width * ar_type_bytes(table->type)));
     for (int64_t i = 0; i < count; i++)
         add_run(run, table, table_row(table, indices, i) * width, rows, i * width, width);
 }
@@ -169,8 +139,8 @@ static void run_on_operand(const cpu_run *run, const plan_task *task, const view
     } else if (operation->op == OP_SCATTER) {
         scatter(run, to, &first, &last);
     } else {
-        view seen = rearranged(operation, first);
-        copy(to, &seen);
+        first.axes = ar_rearranged(operation, first.axes);
+        copy(to, &first);
     }
 }
 
@@ -178,13 +148,13 @@ void ar_run_operation(const cpu_run *run, const plan_task *task)
 {
     const node *operation = task->operation;
     view to = view_of(run, task->result, &operation->shape);
-    if (count_between(&to, 0, to.rank) == 0)
+    if (ar_count_between(&to.axes, 0, to.axes.rank) == 0)
         return;
     if (operation->op == OP_COUNT)
         ar_store(to.data, to.type, 0,
                  (double)ar_size_in_run(operation->is.start, run->call->dimensions));
     else if (operation->op == OP_RANGE)
-        for (int64_t i = 0; i < to.sizes[0]; i++)
+        for (int64_t i = 0; i < to.axes.sizes[0]; i++)
             ar_store(to.data, to.type, i, (double)i);
     else if (operation->op == OP_CONCAT)
         concat(run, task, to);
@@ -198,6 +168,7 @@ void ar_accumulate_output(const cpu_run *run, int buffer, team_seat seat)
     view computed = view_of(run, buffer, &planned->shape);
     view given = computed;
     given.data = run->call->outputs[planned->index];
-    span share = ar_share(count_between(&given, 0, given.rank), seat.member, seat.members);
+    span share =
+        ar_share(ar_count_between(&given.axes, 0, given.axes.rank), seat.member, seat.members);
     add_run(run, &given, share.first, &computed, share.first, share.count);
 }

@@ -1,5 +1,6 @@
 /* arrays.c: the jobs that the kernels of utilities.cu do. */
 #include "device/cuda/state.h"
+#include "device/strided.h"
 
 _Static_assert((int)COPIED_AXES == (int)MOST_AXES, "a copy takes any array");
 
@@ -10,53 +11,40 @@ static int64_t blocks_for(const cuda_call *run, int64_t count, int threads)
 
 /* ---- Copies */
 
-/* An array's memory seen along some axes, with strides in elements. */
 typedef struct strided {
     typed_array array;
-    int64_t rank, sizes[MOST_AXES], strides[MOST_AXES];
+    strided_axes axes;
 } strided;
 
 static strided strided_view(const cuda_call *run, int array, const shape *of)
 {
-    strided made = {ar_typed_view(run, (gpu_view){array}), of->rank};
-    for (int64_t axis = of->rank - 1, stride = 1; axis >= 0; axis--) {
-        made.sizes[axis] = ar_size_in_run(of->sizes[axis], run->call->dimensions);
-        made.strides[axis] = stride;
-        stride = ar_times(stride, made.sizes[axis]);
-    }
-    return made;
+    return (strided){ar_typed_view(run, (gpu_view){array}),
+                     ar_dense_axes(of, run->call->dimensions)};
 }
 
-static void skip_along(strided *view, int axis, int64_t count)
+static typed_array first_element(const strided *of)
 {
-    if (view->array.data)
-        view->array.data +=
-            count * view->strides[axis] * ar_type_bytes((anyrnn_type)view->array.type);
-}
-
-static int64_t count_between(const strided *of, int64_t first_axis, int64_t end_axis)
-{
-    int64_t count = 1;
-    for (int64_t axis = first_axis; axis < end_axis; axis++)
-        count = ar_times(count, of->sizes[axis]);
-    return count;
+    typed_array array = of->array;
+    if (array.data)
+        array.data += of->axes.first * ar_type_bytes((anyrnn_type)array.type);
+    return array;
 }
 
 /* Over the sizes of `to`. Axes that follow on in both become one, which spares divisions. */
 static anyrnn_status copy(const cuda_call *run, const strided *to, const strided *from,
                           bool counts_up, cuda_handle stream, anyrnn_error *error)
 {
-    copy_arguments made = {to->array, from->array, count_between(to, 0, to->rank),
-                           .counts_up = counts_up};
-    for (int axis = 0; axis < to->rank; axis++) {
-        int64_t size = to->sizes[axis];
+    copy_arguments made = {first_element(to), first_element(from),
+                           ar_count_between(&to->axes, 0, to->axes.rank), .counts_up = counts_up};
+    for (int axis = 0; axis < to->axes.rank; axis++) {
+        int64_t size = to->axes.sizes[axis];
         bool follows = made.rank > 0 &&
-                       made.to_strides[made.rank - 1] == size * to->strides[axis] &&
-                       made.from_strides[made.rank - 1] == size * from->strides[axis];
+                       made.to_strides[made.rank - 1] == size * to->axes.strides[axis] &&
+                       made.from_strides[made.rank - 1] == size * from->axes.strides[axis];
         int own = follows ? made.rank - 1 : made.rank++;
         made.sizes[own] = follows ? made.sizes[own] * size : size;
-        made.to_strides[own] = to->strides[axis];
-        made.from_strides[own] = from->strides[axis];
+        made.to_strides[own] = to->axes.strides[axis];
+        made.from_strides[own] = from->axes.strides[axis];
     }
     return ar_launch(run->device->utilities.copy_array,
                      to->array.data ? blocks_for(run, made.count, UTILITY_THREADS) : 0,
@@ -66,35 +54,16 @@ static anyrnn_status copy(const cuda_call *run, const strided *to, const strided
 anyrnn_status ar_queue_zeros(const cuda_call *run, typed_array to, int64_t rows, int64_t width,
                              int64_t pitch, cuda_handle stream, anyrnn_error *error)
 {
-    strided block = {to, 2, {rows, width}, {pitch, 1}};
+    strided block = {to, {0, 2, {rows, width}, {pitch, 1}}};
     return to.adds ? ANYRNN_OK : copy(run, &block, &(strided){0}, false, stream, error);
 }
 
 static anyrnn_status round_sum(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
 {
-    strided to = {
-        ar_typed_view(run, job->c), 2, {job->product.depth, job->product.width}, {job->c.pitch, 1}};
-    strided from = {ar_typed_view(run, job->a), .strides = {job->a.pitch, 1}};
+    strided to = {ar_typed_view(run, job->c),
+                  {0, 2, {job->product.depth, job->product.width}, {job->c.pitch, 1}}};
+    strided from = {ar_typed_view(run, job->a), .axes.strides = {job->a.pitch, 1}};
     return copy(run, &to, &from, false, run->streams[job->lane], error);
-}
-
-/* The operand of a transpose, slice, broadcast or plain copy, along the axes of the result. */
-static strided rearranged(const node *operation, strided from)
-{
-    strided seen = from;
-    node_attributes is = operation->is;
-    if (operation->op == OP_TRANSPOSE) {
-        seen.strides[is.axis] = from.strides[is.other_axis];
-        seen.strides[is.other_axis] = from.strides[is.axis];
-    } else if (operation->op == OP_SLICE) {
-        skip_along(&seen, is.axis, is.start);
-    } else {
-        int64_t added = operation->shape.rank - from.rank;
-        for (int64_t axis = 0; axis < operation->shape.rank; axis++)
-            seen.strides[axis] =
-                axis < added || from.sizes[axis - added] == 1 ? 0 : from.strides[axis - added];
-    }
-    return seen;
 }
 
 static strided operand_view(const cuda_call *run, const plan_task *task, int index)
@@ -108,9 +77,9 @@ static anyrnn_status concat(const cuda_call *run, const gpu_job *job, strided to
     int axis = job->task->operation->is.axis;
     for (int i = 0; i < job->task->operands.count; i++) {
         strided part = operand_view(run, job->task, i);
-        to.sizes[axis] = part.sizes[axis];
+        to.axes.sizes[axis] = part.axes.sizes[axis];
         AR_TRY(copy(run, &to, &part, false, run->streams[job->lane], error));
-        skip_along(&to, axis, part.sizes[axis]);
+        to.axes.first += part.axes.sizes[axis] * to.axes.strides[axis];
     }
     return ANYRNN_OK;
 }
@@ -135,9 +104,12 @@ static anyrnn_status look_up(const cuda_call *run, const gpu_job *job, const str
 {
     strided indices = operand_view(run, job->task, 1);
     cuda_handle stream = run->streams[job->lane];
-    lookup_arguments made = {table->array,      indices.array,
-                             rows->array,       table->sizes[0],
-                             table->strides[0], count_between(&indices, 0, indices.rank)};
+    lookup_arguments made = {table->array,
+                             indices.array,
+                             rows->array,
+                             table->axes.sizes[0],
+                             table->axes.strides[0],
+                             ar_count_between(&indices.axes, 0, indices.axes.rank)};
     if (job->task->operation->op == OP_GATHER)
         return ar_launch(run->device->utilities.gather_rows,
                          blocks_for(run, made.count * made.width, UTILITY_THREADS), UTILITY_THREADS,
@@ -158,7 +130,7 @@ static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, a
     strided to = strided_view(run, job->c.array, &operation->shape);
     strided from = operation->operand_count > 0 ? operand_view(run, job->task, 0) : (strided){0};
     int axis = operation->is.axis;
-    if (!to.array.data || count_between(&to, 0, to.rank) == 0)
+    if (!to.array.data || ar_count_between(&to.axes, 0, to.axes.rank) == 0)
         return ANYRNN_OK;
     switch (operation->op) {
     case OP_COUNT:
@@ -170,8 +142,8 @@ static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, a
         return concat(run, job, to, error);
     case OP_REDUCE:
         return reduce(run, job,
-                      (reduce_arguments){to.array, from.array, count_between(&to, 0, axis),
-                                         from.sizes[axis], to.strides[axis],
+                      (reduce_arguments){to.array, from.array, ar_count_between(&to.axes, 0, axis),
+                                         from.axes.sizes[axis], to.axes.strides[axis],
                                          .is_sum = operation->is.function == FN_SUM},
                       error);
     case OP_GATHER:
@@ -179,7 +151,7 @@ static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, a
     case OP_SCATTER:
         return look_up(run, job, &to, &from, error);
     default:
-        from = rearranged(operation, from);
+        from.axes = ar_rearranged(operation, from.axes);
         return copy(run, &to, &from, false, stream, error);
     }
 }
