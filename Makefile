@@ -2,8 +2,8 @@
 #
 #   make                      the libraries, the anyrnn program and the examples, in build/
 #   make demo [TEXT=file]     train a character model on a text file, and sample from it
-#   make test                 the C tests, again under ASan and UBSan, the Python tests, lint
-#   make test-slow            the slow tests, a clang build, and NEON under emulation
+#   make test                 the C tests, the Python tests, lint
+#   make test-slow            the slow tests, ASan and UBSan, a clang build, and NEON under emulation
 #   make test-gpu             the C tests on a real GPU; the two above run CUDA on an emulator
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
@@ -65,8 +65,6 @@ test:
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-exclude slow)
-	@$(call build,$(BUILD)/sanitized,$(TESTED) -DANYRNN_SANITIZE=$(SANITIZERS))
-	$(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
 	@scripts/venv $(PEERS) tests/python/requirements.txt
 	@$(install_package)
 	$(PEERS)/bin/python -m pytest --quiet
@@ -78,6 +76,8 @@ test-slow:
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-regex slow)
+	@$(call build,$(BUILD)/sanitized,$(TESTED) -DANYRNN_SANITIZE=$(SANITIZERS))
+	$(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
 	@$(call build,$(BUILD)/clang,$(TESTED) -DCMAKE_C_COMPILER=clang)
 	$(call run_tests,$(BUILD)/clang,--label-exclude 'slow|once')
 	@$(call build,$(BUILD)/aarch64,$(AARCH64))
