@@ -9,8 +9,9 @@ enum {
     CHUNK_BYTES = 64,
     TILE = 16,
     MOST_ROWS = 64,
-    MOST_OWNED = 16,     /* columns of a value in one thread of a team with products */
-    SPARE_REGISTERS = 44 /* for addresses, counters and the terms in flight */
+    MOST_OWNED = 16,             /* columns of a value in one thread of a team with products */
+    SPILLING_CYCLES = 100000000, /* too few registers: only if nothing else is allowed */
+    SPARE_REGISTERS = 44         /* for addresses, counters and the terms in flight */
 };
 
 static int power_from(int64_t number, int most)
@@ -243,10 +244,11 @@ static double tile_product(const search *find, const gpu_layout *layout, residen
     for (int across = 1; across <= layout->threads / WARP; across *= 2) {
         resident_product trial = {product->step,
                                   tiling_across(find, layout, sizes, across, left->registers)};
-        if (trial.tiling.kept < 0 ||
-            shared_bytes_of(layout, ar_product_sizes(find->build, layout, &trial)) > left->bytes)
+        bool spills = trial.tiling.kept == NONE;
+        trial.tiling.kept = spills ? 0 : trial.tiling.kept;
+        if (shared_bytes_of(layout, ar_product_sizes(find->build, layout, &trial)) > left->bytes)
             continue;
-        double cycles = product_cycles(find, layout, &trial);
+        double cycles = product_cycles(find, layout, &trial) + spills * SPILLING_CYCLES;
         if (cycles < best)
             *product = trial;
         best = fmin(best, cycles);
