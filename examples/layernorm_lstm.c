@@ -36,7 +36,7 @@ static anyrnn_value *normalize(anyrnn_graph *graph, anyrnn_value *x, norm by)
     return anyrnn_add(graph, anyrnn_multiply(graph, normal, by.gain), by.shift);
 }
 
-static anyrnn_value *gate(anyrnn_graph *graph, anyrnn_function function, anyrnn_value *sums,
+static anyrnn_value *gate(anyrnn_graph *graph, anyrnn_elementwise function, anyrnn_value *sums,
                           int index)
 {
     int64_t width = anyrnn_size(sums, -1) / 4;

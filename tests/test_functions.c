@@ -26,7 +26,8 @@ static anyrnn_value *vector_of(workbench *bench, const double *values, size_t co
     return x.value;
 }
 
-static bool is_accurate(anyrnn_function function, anyrnn_type type, double actual, double expected)
+static bool is_accurate(anyrnn_elementwise function, anyrnn_type type, double actual,
+                        double expected)
 {
     bool single = type == ANYRNN_FLOAT32;
     expected = round_to_type(type, expected);

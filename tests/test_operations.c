@@ -106,7 +106,7 @@ static const operation broadcasts[] = {
 static void build_elementwise(workbench *bench, const void *context)
 {
     const operation *op = context;
-    anyrnn_function function = op->function->function;
+    anyrnn_elementwise function = op->function->function;
     operand a = input_between(bench, op->a, op->function->low, op->function->high);
     operand b = input_between(bench, op->b, op->function->low, op->function->high);
     operand y = workbench_expect(bench, graph_apply(bench->graph, function, a.value, b.value));

@@ -68,7 +68,7 @@ ANYRNN_API anyrnn_value *anyrnn_random(anyrnn_graph *graph, anyrnn_value *seed, 
 
 /* ---- Elementwise operations broadcast as in NumPy. Comparisons give 1 or 0. */
 
-typedef enum anyrnn_function {
+typedef enum anyrnn_elementwise {
     /* One operand */
     ANYRNN_NEGATE = 0,
     ANYRNN_ABS = 1,
@@ -96,11 +96,11 @@ typedef enum anyrnn_function {
     ANYRNN_LESS = 71,
     ANYRNN_LESS_EQUAL = 72,
     ANYRNN_EQUAL = 73
-} anyrnn_function;
+} anyrnn_elementwise;
 
-ANYRNN_API anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_function function,
+ANYRNN_API anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_elementwise function,
                                       anyrnn_value *x);
-ANYRNN_API anyrnn_value *anyrnn_binary(anyrnn_graph *graph, anyrnn_function function,
+ANYRNN_API anyrnn_value *anyrnn_binary(anyrnn_graph *graph, anyrnn_elementwise function,
                                        anyrnn_value *a, anyrnn_value *b);
 /* `a` where `condition` is not 0, else `b`. */
 ANYRNN_API anyrnn_value *anyrnn_select(anyrnn_graph *graph, anyrnn_value *condition,

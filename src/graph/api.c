@@ -219,7 +219,7 @@ anyrnn_value *anyrnn_random(anyrnn_graph *graph, anyrnn_value *seed, anyrnn_valu
                                       .operands = (node *[]){seed}});
 }
 
-anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_function function, anyrnn_value *x)
+anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_elementwise function, anyrnn_value *x)
 {
     ENTER(graph, NULL);
     OWN(x);
@@ -227,7 +227,7 @@ anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_function function, anyrnn
     return ar_map(graph, function, x, NULL, NULL);
 }
 
-anyrnn_value *anyrnn_binary(anyrnn_graph *graph, anyrnn_function function, anyrnn_value *a,
+anyrnn_value *anyrnn_binary(anyrnn_graph *graph, anyrnn_elementwise function, anyrnn_value *a,
                             anyrnn_value *b)
 {
     ENTER(graph, NULL);

@@ -57,7 +57,7 @@ typedef enum node_op {
     OP_UPDATE    /* (array), index: the variable */
 } node_op;
 
-/* Functions beyond anyrnn_function's. */
+/* Functions beyond anyrnn_elementwise's. */
 enum {
     FN_COPY = 128,
     FN_SELECT,

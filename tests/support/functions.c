@@ -33,7 +33,7 @@ const plain_function plain_functions[PLAIN_FUNCTION_COUNT] = {
     {"equal", ANYRNN_EQUAL, -3, 3},
 };
 
-double plain_apply(anyrnn_function function, double a, double b)
+double plain_apply(anyrnn_elementwise function, double a, double b)
 {
     static double (*const from_libm[])(double) = {
         [ANYRNN_ABS] = fabs,    [ANYRNN_SQRT] = sqrt,   [ANYRNN_EXP] = exp,
@@ -72,7 +72,7 @@ double plain_apply(anyrnn_function function, double a, double b)
     }
 }
 
-anyrnn_value *graph_apply(anyrnn_graph *graph, anyrnn_function function, anyrnn_value *a,
+anyrnn_value *graph_apply(anyrnn_graph *graph, anyrnn_elementwise function, anyrnn_value *a,
                           anyrnn_value *b)
 {
     return function < ANYRNN_ADD ? anyrnn_unary(graph, function, a)

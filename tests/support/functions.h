@@ -6,7 +6,7 @@
 
 typedef struct plain_function {
     const char *name;
-    anyrnn_function function;
+    anyrnn_elementwise function;
     double low, high; /* operands from here make it finite and well conditioned */
 } plain_function;
 
@@ -14,8 +14,8 @@ enum { PLAIN_FUNCTION_COUNT = 24 };
 extern const plain_function plain_functions[PLAIN_FUNCTION_COUNT];
 
 /* Functions of one operand ignore `b`. */
-double plain_apply(anyrnn_function function, double a, double b);
-anyrnn_value *graph_apply(anyrnn_graph *graph, anyrnn_function function, anyrnn_value *a,
+double plain_apply(anyrnn_elementwise function, double a, double b);
+anyrnn_value *graph_apply(anyrnn_graph *graph, anyrnn_elementwise function, anyrnn_value *a,
                           anyrnn_value *b);
 
 #endif
