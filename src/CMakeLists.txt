@@ -14,7 +14,7 @@ include(device/embed.cmake)
 file(GLOB kernel_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h base/random.h)
 embed_files(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c ${kernel_files})
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c layer/*.c
+file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c tile/*.c layer/*.c function/*.c
   device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c)
 add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c)
 # The GPU code leaves the later fields of its small records at zero.

@@ -60,8 +60,8 @@ TEST(leaves)
                    "type is 6 (bool), expected float32, float64, float16 or bfloat16");
     ASSERT_INVALID(anyrnn_graph_create(ANYRNN_FLOAT32, NULL, &test_error),
                    "graph is NULL, expected a pointer");
-    ASSERT_NOT_BUILT(anyrnn_input(graph, "a", (anyrnn_type)7, ANYRNN_SHAPE(2)),
-                     "type is 7, expected 0 to 6");
+    ASSERT_NOT_BUILT(anyrnn_input(graph, "a", (anyrnn_type)13, ANYRNN_SHAPE(2)),
+                     "type is 13, expected 0 to 12");
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", ANYRNN_FLOAT32, ANYRNN_SHAPE(2, 0)),
                      "sizes[1] is 0, expected 1 to 2^60 or a dimension of this graph");
     ASSERT_NOT_BUILT(anyrnn_input(graph, "a", ANYRNN_FLOAT32, ANYRNN_SHAPE(-77)),
@@ -84,7 +84,7 @@ TEST(operations)
 {
     ASSERT_NOT_BUILT(anyrnn_unary(graph, ANYRNN_TANH, NULL),
                      "x is NULL, expected one of this graph");
-    ASSERT_NOT_BUILT(anyrnn_unary(graph, ANYRNN_ADD, xs), "function is 64, expected 0 to 14");
+    ASSERT_NOT_BUILT(anyrnn_unary(graph, ANYRNN_ADD, xs), "function is 64, expected 0 to 15");
     ASSERT_NOT_BUILT(anyrnn_binary(graph, ANYRNN_TANH, xs, xs), "function is 7, expected 64 to 73");
     ASSERT_NOT_BUILT(
         anyrnn_add(graph, xs, h0),

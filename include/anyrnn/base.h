@@ -51,7 +51,13 @@ typedef enum anyrnn_type {
     ANYRNN_BFLOAT16 = 3, /* likewise */
     ANYRNN_INT32 = 4,
     ANYRNN_INT64 = 5,
-    ANYRNN_BOOL = 6 /* one byte; anything but 0 is true */
+    ANYRNN_BOOL = 6, /* one byte; anything but 0 is true */
+    ANYRNN_INT8 = 7,
+    ANYRNN_INT16 = 8,
+    ANYRNN_UINT8 = 9,
+    ANYRNN_UINT16 = 10,
+    ANYRNN_UINT32 = 11,
+    ANYRNN_UINT64 = 12
 } anyrnn_type;
 
 /* How a batch of sequences lies in an array of rows. */

@@ -85,6 +85,7 @@ typedef enum anyrnn_elementwise {
     ANYRNN_ERF = 12,
     ANYRNN_FLOOR = 13,
     ANYRNN_DETACH = 14, /* the operand itself, but no gradient flows through */
+    ANYRNN_ATAN = 15,
     /* Two operands */
     ANYRNN_ADD = 64,
     ANYRNN_SUBTRACT = 65,

@@ -9,7 +9,7 @@ from ._library import TYPES, Handle, ProgramOptions, ScanOptions, c, check, poin
 Value = int
 Shape = tuple[int, ...]  # a negative size is a dimension: number i is -1 - i
 
-_UNARY = "negate abs sqrt exp expm1 log log1p tanh sigmoid relu sin cos erf floor detach"
+_UNARY = "negate abs sqrt exp expm1 log log1p tanh sigmoid relu sin cos erf floor detach atan"
 _BINARY = "add subtract multiply divide power minimum maximum less less_equal equal"
 FUNCTIONS = {name: number for number, name in enumerate(_UNARY.split())} | {
     name: number for number, name in enumerate(_BINARY.split(), 64)

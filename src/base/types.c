@@ -3,8 +3,9 @@
 
 const char *ar_type_name(anyrnn_type type)
 {
-    static const char *const names[] = {"float32", "float64", "float16", "bfloat16",
-                                        "int32",   "int64",   "bool"};
+    static const char *const names[] = {"float32", "float64", "float16", "bfloat16", "int32",
+                                        "int64",   "bool",    "int8",    "int16",    "uint8",
+                                        "uint16",  "uint32",  "uint64"};
     return (size_t)type < sizeof names / sizeof *names ? names[type] : "no type";
 }
 

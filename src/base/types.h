@@ -14,8 +14,26 @@ static inline int64_t ar_type_bytes(anyrnn_type type)
 {
     static const int8_t bytes[] = {
         [ANYRNN_FLOAT32] = 4, [ANYRNN_FLOAT64] = 8, [ANYRNN_FLOAT16] = 2, [ANYRNN_BFLOAT16] = 2,
-        [ANYRNN_INT32] = 4,   [ANYRNN_INT64] = 8,   [ANYRNN_BOOL] = 1};
+        [ANYRNN_INT32] = 4,   [ANYRNN_INT64] = 8,   [ANYRNN_BOOL] = 1,    [ANYRNN_INT8] = 1,
+        [ANYRNN_INT16] = 2,   [ANYRNN_UINT8] = 1,   [ANYRNN_UINT16] = 2,  [ANYRNN_UINT32] = 4,
+        [ANYRNN_UINT64] = 8};
     return bytes[type];
+}
+
+static inline bool ar_is_float(anyrnn_type type)
+{
+    return type <= ANYRNN_BFLOAT16;
+}
+
+static inline bool ar_is_unsigned(anyrnn_type type)
+{
+    return type == ANYRNN_BOOL || type >= ANYRNN_UINT8;
+}
+
+/* Contractions read every type. Other kernels get the rest converted. */
+static inline bool ar_all_kernels_read(anyrnn_type type)
+{
+    return type <= ANYRNN_BOOL;
 }
 
 /* The type in which a graph of this type does its arithmetic. */

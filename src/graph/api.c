@@ -132,7 +132,7 @@ int64_t anyrnn_size(const anyrnn_value *value, int32_t axis)
 static node *declare(anyrnn_graph *graph, node model, int32_t rank, const int64_t *sizes)
 {
     node_list *list = model.op == OP_INPUT ? &graph->inputs : &graph->variables;
-    require_range(graph, "type", model.type, ANYRNN_FLOAT32, ANYRNN_BOOL);
+    require_range(graph, "type", model.type, ANYRNN_FLOAT32, ANYRNN_UINT64);
     model.name = keep_name(graph, model.name);
     model.shape = read_shape(graph, rank, sizes);
     model.is.index = list->count;
@@ -223,7 +223,7 @@ anyrnn_value *anyrnn_unary(anyrnn_graph *graph, anyrnn_elementwise function, any
 {
     ENTER(graph, NULL);
     OWN(x);
-    require_range(graph, "function", function, ANYRNN_NEGATE, ANYRNN_DETACH);
+    require_range(graph, "function", function, ANYRNN_NEGATE, ANYRNN_ATAN);
     return ar_map(graph, function, x, NULL, NULL);
 }
 

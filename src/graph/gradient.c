@@ -83,6 +83,8 @@ static node *unary_rule(anyrnn_graph *graph, node *y, node *g)
         return TIMES(g, UNARY(ANYRNN_COS, x));
     case ANYRNN_COS:
         return UNARY(ANYRNN_NEGATE, TIMES(g, UNARY(ANYRNN_SIN, x)));
+    case ANYRNN_ATAN:
+        return OVER(g, PLUS(TIMES(x, x), NUMBER(1)));
     case ANYRNN_ERF: {
         const double two_over_root_pi = 1.1283791670955126;
         node *bell = UNARY(ANYRNN_EXP, UNARY(ANYRNN_NEGATE, TIMES(x, x)));

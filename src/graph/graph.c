@@ -9,15 +9,17 @@
 
 const char *ar_function_name(int function)
 {
-    static const char *const unary[] = {"negate", "abs",   "sqrt", "exp",     "expm1",
-                                        "log",    "log1p", "tanh", "sigmoid", "relu",
-                                        "sin",    "cos",   "erf",  "floor",   "detach"};
+    static const char *const unary[] = {"negate", "abs",   "sqrt",    "exp",  "expm1", "log",
+                                        "log1p",  "tanh",  "sigmoid", "relu", "sin",   "cos",
+                                        "erf",    "floor", "detach",  "atan"};
     static const char *const binary[] = {"add",     "subtract", "multiply", "divide",     "power",
                                          "minimum", "maximum",  "less",     "less_equal", "equal"};
     static const char *const inner[] = {
         "copy",          "select",       "tanh_gradient", "sigmoid_gradient",
-        "relu_gradient", "multiply_add", "sum",           "max",
-        "slice",         "join"};
+        "relu_gradient", "multiply_add", "where_equal",   "position",
+        "and",           "or",           "xor",           "not",
+        "shift_left",    "shift_right",  "remainder",     "sum",
+        "max",           "slice",        "join"};
     if (function >= FN_COPY)
         return inner[function - FN_COPY];
     return function >= ANYRNN_ADD ? binary[function - ANYRNN_ADD] : unary[function];

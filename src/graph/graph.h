@@ -66,6 +66,16 @@ enum {
     FN_SIGMOID_GRADIENT,
     FN_RELU_GRADIENT,
     FN_MULTIPLY_ADD, /* a b + c */
+    /* Contractions and exact arithmetic only */
+    FN_WHERE_EQUAL, /* c where a equals b, else 0 */
+    FN_POSITION,    /* see ar_tabulate */
+    FN_AND,
+    FN_OR,
+    FN_XOR,
+    FN_NOT,
+    FN_SHIFT_LEFT,  /* a count that is negative or too large shifts everything out */
+    FN_SHIFT_RIGHT, /* likewise; keeps the sign */
+    FN_REMAINDER,   /* of ANYRNN_DIVIDE */
     /* These mix the columns of a row. */
     FN_SUM,
     FN_MAX,
@@ -95,6 +105,7 @@ typedef struct node_attributes {
 } node_attributes;
 
 typedef struct anyrnn_value node;
+typedef struct contraction contraction;
 typedef AR_LIST(node *) node_list;
 
 struct anyrnn_value {

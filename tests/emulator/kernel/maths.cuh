@@ -14,6 +14,7 @@
 UNARY(ceil)
 UNARY(cos)
 UNARY(erf)
+UNARY(atan)
 UNARY(exp)
 UNARY(exp2)
 UNARY(expm1)

@@ -23,6 +23,8 @@ static vec lane_by_lane(int function, vec a, vec b)
             a[lane] = BY_TYPE(sinf, sin)(a[lane]);
         else if (function == ANYRNN_COS)
             a[lane] = BY_TYPE(cosf, cos)(a[lane]);
+        else if (function == ANYRNN_ATAN)
+            a[lane] = BY_TYPE(atanf, atan)(a[lane]);
         else if (function == ANYRNN_ERF)
             a[lane] = BY_TYPE(erff, erf)(a[lane]);
         else if (function == ANYRNN_FLOOR)

@@ -73,6 +73,7 @@ DEVICE real do_tanh(real a) { return ROUGH ? rough_tanh(a) : BY_TYPE(tanh, a); }
 DEVICE real do_relu(real a) { return a < 0 ? 0 : a; }
 DEVICE real do_sin(real a) { return BY_TYPE(sin, a); }
 DEVICE real do_cos(real a) { return BY_TYPE(cos, a); }
+DEVICE real do_atan(real a) { return BY_TYPE(atan, a); }
 DEVICE real do_erf(real a) { return BY_TYPE(erf, a); }
 DEVICE real do_floor(real a) { return BY_TYPE(floor, a); }
 DEVICE real do_add(real a, real b) { return a + b; }
