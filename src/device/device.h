@@ -71,9 +71,21 @@ typedef struct device_table {
     anyrnn_status (*explain)(const executable *compiled, const device_call *call,
                              anyrnn_report *report, anyrnn_error *error);
 
-    /* GPUs only */
-    bool (*holds)(const void *pointer);
+    /* Memory for tensors: `bytes` is above 0, and an address may be an opaque handle. A run takes
+     * such arrays, on a GPU with a launch that has only its size set. Copies and those runs happen
+     * in the order of their calls. Freeing takes NULL, and memory that queued work still uses. */
+    anyrnn_status (*allocate)(anyrnn_device *device, int64_t bytes, char **memory,
+                              anyrnn_error *error);
     void (*free_memory)(anyrnn_device *device, char *memory);
+
+    /* GPUs only. The CPU's memory is the host's. */
+    bool (*holds)(const void *pointer);
+    /* Has read the host's bytes when it returns. */
+    anyrnn_status (*copy_in)(anyrnn_device *device, char *to, const void *from, int64_t bytes,
+                             anyrnn_error *error);
+    /* Waits for the bytes. */
+    anyrnn_status (*copy_out)(anyrnn_device *device, void *to, const char *from, int64_t bytes,
+                              anyrnn_error *error);
 } device_table;
 
 struct anyrnn_device {

@@ -243,6 +243,27 @@ static anyrnn_status explain(const executable *compiled, const device_call *call
     return with_schedule(compiled, call, fill_report, report, error);
 }
 
+/* The byte before the memory says how far back its allocation starts. */
+static anyrnn_status allocate(anyrnn_device *device, int64_t bytes, char **memory,
+                              anyrnn_error *error)
+{
+    (void)device;
+    char *start = (uint64_t)bytes < SIZE_MAX / 2 ? malloc((size_t)bytes + CACHE_LINE) : NULL;
+    if (!start)
+        return AR_NO_MEMORY(error, bytes, "a tensor");
+    char gap = (char)(CACHE_LINE - (uintptr_t)start % CACHE_LINE);
+    *memory = start + gap;
+    (*memory)[-1] = gap;
+    return ANYRNN_OK;
+}
+
+static void free_memory(anyrnn_device *device, char *memory)
+{
+    (void)device;
+    if (memory)
+        free(memory - memory[-1]);
+}
+
 const device_table ar_cpu_device = {.name = "cpu",
                                     .name_device = name_device,
                                     .open = open_cpu,
@@ -251,4 +272,6 @@ const device_table ar_cpu_device = {.name = "cpu",
                                     .set_up = set_up,
                                     .destroy = destroy,
                                     .run = run_cpu,
-                                    .explain = explain};
+                                    .explain = explain,
+                                    .allocate = allocate,
+                                    .free_memory = free_memory};

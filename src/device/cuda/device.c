@@ -209,4 +209,7 @@ const device_table ar_cuda_device = {.name = "cuda",
                                      .run = ar_cuda_run,
                                      .explain = ar_cuda_explain,
                                      .holds = ar_is_in_device_memory,
-                                     .free_memory = free_memory};
+                                     .free_memory = free_memory,
+                                     .allocate = ar_cuda_allocate,
+                                     .copy_in = ar_cuda_copy_in,
+                                     .copy_out = ar_cuda_copy_out};

@@ -165,6 +165,14 @@ anyrnn_status ar_cuda_explain(const executable *compiled, const device_call *cal
 anyrnn_status ar_cuda_run(const executable *compiled, const device_call *call, anyrnn_error *error);
 anyrnn_status ar_cuda_set_up(executable *compiled, const device_call *call, anyrnn_error *error);
 
+/* tensors.c */
+anyrnn_status ar_cuda_allocate(anyrnn_device *device, int64_t bytes, char **memory,
+                               anyrnn_error *error);
+anyrnn_status ar_cuda_copy_in(anyrnn_device *device, char *to, const void *from, int64_t bytes,
+                              anyrnn_error *error);
+anyrnn_status ar_cuda_copy_out(anyrnn_device *device, void *to, const char *from, int64_t bytes,
+                               anyrnn_error *error);
+
 /* jobs.c: queues the work on the call's streams. */
 anyrnn_status ar_queue_jobs(cuda_call *run, anyrnn_error *error);
 anyrnn_status ar_launch(cuda_handle kernel, int64_t blocks, int threads, int shared_bytes,
