@@ -11,12 +11,13 @@ target_compile_options(anyrnn_flags INTERFACE -ffp-contract=off -fno-math-errno
 
 # The fixed text of the GPU kernels, which are compiled at run time.
 include(device/embed.cmake)
-file(GLOB kernel_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h base/random.h)
-embed_files(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c ${kernel_files})
+file(GLOB cuda_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h
+  device/gpu/kernels/*.h base/random.h)
+embed_files(ar_cuda_files ${cuda_files})
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c tile/*.c layer/*.c function/*.c
   device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c)
-add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.c)
+add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ar_cuda_files.c)
 # The GPU code leaves the later fields of its small records at zero.
 target_compile_options(anyrnn_core PRIVATE -Wno-missing-field-initializers)
 target_link_libraries(anyrnn_core PRIVATE anyrnn_flags)

@@ -1,19 +1,21 @@
-# embed_files(output files...): writes a C file that holds the files' texts, and their bare names.
-function(embed_files output)
-  set(code "/* Made by embed.cmake. */\n")
+# embed_files(name files...): writes name.c, which has the files' bare names and texts, in this order,
+# as the kernel_files `name`.
+function(embed_files name)
+  set(code "/* Made by embed.cmake. */\n#include \"device/gpu/call.h\"\n")
   set(count 0)
   foreach(path ${ARGN})
+    get_filename_component(path ${path} ABSOLUTE)
     file(READ ${path} hex HEX)
     string(REGEX REPLACE "(..)" "0x\\1," bytes ${hex})
-    get_filename_component(name ${path} NAME)
+    get_filename_component(bare ${path} NAME)
     string(APPEND code "static const char file${count}[] = {${bytes}0};\n")
-    string(APPEND names "\"${name}\", ")
+    string(APPEND names "\"${bare}\", ")
     string(APPEND texts "file${count}, ")
     math(EXPR count "${count} + 1")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   endforeach()
-  string(APPEND code "const int ar_kernel_file_count = ${count};\n"
-    "const char *const ar_kernel_file_names[] = {${names}};\n"
-    "const char *const ar_kernel_files[] = {${texts}};\n")
-  file(GENERATE OUTPUT ${output} CONTENT "${code}")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  string(APPEND code "static const char *const names[] = {${names}};\n"
+    "static const char *const texts[] = {${texts}};\n"
+    "const kernel_files ${name} = {${count}, names, texts};\n")
+  file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.c CONTENT "${code}")
 endfunction()

@@ -10,7 +10,7 @@ typedef struct plain_function {
     double low, high; /* operands from here make it finite and well conditioned */
 } plain_function;
 
-enum { PLAIN_FUNCTION_COUNT = 24 };
+enum { PLAIN_FUNCTION_COUNT = 25 };
 extern const plain_function plain_functions[PLAIN_FUNCTION_COUNT];
 
 /* Functions of one operand ignore `b`. */

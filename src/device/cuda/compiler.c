@@ -1,7 +1,7 @@
 /* compiler.c: from source to a loaded module, through the disk cache or else NVRTC. */
 #include "base/threads.h"
-#include "device/cuda/cache.h"
 #include "device/cuda/state.h"
+#include "device/gpu/cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,20 +13,15 @@ typedef struct option_list {
     int count;
 } option_list;
 
-static void add_text(cache_key *key, const char *text)
-{
-    ar_add_to_key(key, text, strlen(text));
-}
-
 static cache_key key_of(const char *source, const option_list *options, const int *version)
 {
     cache_key key = {{0}};
     ar_add_to_key(&key, version, 2 * sizeof *version);
     for (int i = 0; i < options->count; i++)
-        add_text(&key, options->items[i]);
-    for (int i = 0; i < ar_kernel_file_count; i++)
-        add_text(&key, ar_kernel_files[i]);
-    add_text(&key, source);
+        ar_add_text_to_key(&key, options->items[i]);
+    for (int i = 0; i < ar_cuda_files.count; i++)
+        ar_add_text_to_key(&key, ar_cuda_files.texts[i]);
+    ar_add_text_to_key(&key, source);
     return key;
 }
 
@@ -49,8 +44,8 @@ static anyrnn_status compile(const char *source, const option_list *options, cha
                              size_t *bytes, anyrnn_error *error)
 {
     cuda_handle program = NULL;
-    int result = ar_cuda.nvrtcCreateProgram(&program, source, "anyrnn.cu", ar_kernel_file_count,
-                                            ar_kernel_files, ar_kernel_file_names);
+    int result = ar_cuda.nvrtcCreateProgram(&program, source, "anyrnn.cu", ar_cuda_files.count,
+                                            ar_cuda_files.texts, ar_cuda_files.names);
     if (result == 0)
         result = ar_cuda.nvrtcCompileProgram(program, options->count, options->items);
     if (result == 0)
@@ -79,12 +74,12 @@ static anyrnn_status find_image(const cuda_device *device, const char *source, c
     if (version[0] >= 13) /* it would keep a second cache, wherever the driver has its own */
         options.items[options.count++] = "--no-cache";
     cache_key key = key_of(source, &options, version);
-    *image = ar_read_cache(device->cache, key);
+    size_t bytes = 0;
+    *image = ar_read_cache(device->gpu.cache, key, &bytes);
     if (*image)
         return ANYRNN_OK;
-    size_t bytes = 0;
     AR_TRY(compile(source, &options, image, &bytes, error));
-    ar_write_cache(device->cache, key, *image, bytes);
+    ar_write_cache(device->gpu.cache, key, *image, bytes);
     return ANYRNN_OK;
 }
 
@@ -95,7 +90,7 @@ typedef struct outcome {
 
 typedef struct order {
     const cuda_device *device;
-    const cuda_module *modules;
+    const loaded_module *modules;
     outcome *outcomes;
     int count;
     atomic_int next;
@@ -132,7 +127,7 @@ static void find_side_by_side(order *all)
         pthread_join(threads[--started], NULL);
 }
 
-static anyrnn_status load_image(const outcome *found, cuda_module *module, anyrnn_error *error)
+static anyrnn_status load_image(const outcome *found, loaded_module *module, anyrnn_error *error)
 {
     if (found->error.status != ANYRNN_OK)
         return AR_FAIL(error, found->error.status, "%s", found->error.message);
@@ -140,10 +135,11 @@ static anyrnn_status load_image(const outcome *found, cuda_module *module, anyrn
                         : ANYRNN_OK;
 }
 
-anyrnn_status ar_load_modules(const cuda_device *device, cuda_module *modules, int count,
+anyrnn_status ar_load_modules(const gpu_device *device, loaded_module *modules, int count,
                               anyrnn_error *error)
 {
-    order all = {device, modules, calloc((size_t)count + 1, sizeof(outcome)), count};
+    order all = {(const cuda_device *)device, modules, calloc((size_t)count + 1, sizeof(outcome)),
+                 count};
     if (!all.outcomes)
         return AR_NO_MEMORY(error, (size_t)count * sizeof(outcome), "compiling kernels");
     find_side_by_side(&all);

@@ -39,17 +39,18 @@ void ar_leave_device(int capture_mode)
     ar_cuda.cuCtxPopCurrent_v2(&(cuda_handle){0});
 }
 
-anyrnn_status ar_lift_limits(const cuda_device *device, cuda_handle kernel, anyrnn_error *error)
+/* Lets a kernel have all the shared memory and the largest clusters. */
+static anyrnn_status lift_limits(const cuda_device *device, cuda_handle kernel, anyrnn_error *error)
 {
     if (device->has_clusters)
         AR_TRY(AR_DRIVER(error, cuFuncSetAttribute, kernel, CUDA_KERNEL_LARGE_CLUSTERS, 1));
     return AR_DRIVER(error, cuFuncSetAttribute, kernel, CUDA_KERNEL_SHARED_BYTES,
-                     device->target.shared_bytes);
+                     device->gpu.target.shared_bytes);
 }
 
 static anyrnn_status read_limits(cuda_device *cuda, anyrnn_error *error)
 {
-    gpu_target *target = &cuda->target;
+    gpu_target *target = &cuda->gpu.target;
     int major, minor, cooperates, has_clusters;
     const struct {
         int attribute, *value;
@@ -80,33 +81,35 @@ static anyrnn_status read_limits(cuda_device *cuda, anyrnn_error *error)
 /* With one block to a multiprocessor. A size that the device refuses stays at 0. */
 static anyrnn_status count_clusters(cuda_device *cuda, anyrnn_error *error)
 {
-    cuda_handle probe = cuda->utilities.copy_array;
-    AR_TRY(ar_lift_limits(cuda, probe, error));
+    cuda_handle probe = cuda->utilities[UTILITY_copy_array];
+    AR_TRY(lift_limits(cuda, probe, error));
     for (uint32_t size = 2; cuda->has_clusters && size <= LARGEST_CLUSTER; size++) {
         cuda_launch_attribute cluster = {CUDA_LAUNCH_CLUSTER, .values = {size, 1, 1}};
         cuda_launch_shape of = {{size, 1, 1},
                                 {UTILITY_THREADS, 1, 1},
-                                (uint32_t)cuda->target.shared_bytes,
+                                (uint32_t)cuda->gpu.target.shared_bytes,
                                 NULL,
                                 &cluster,
                                 1};
-        if (ar_cuda.cuOccupancyMaxActiveClusters(&cuda->target.clusters[size], probe, &of) != 0)
-            cuda->target.clusters[size] = 0;
+        if (ar_cuda.cuOccupancyMaxActiveClusters(&cuda->gpu.target.clusters[size], probe, &of) != 0)
+            cuda->gpu.target.clusters[size] = 0;
     }
     return ANYRNN_OK;
 }
 
 static anyrnn_status load_utilities(cuda_device *cuda, anyrnn_error *error)
 {
-    utility_kernels *kernels = &cuda->utilities;
-    cuda_module module = {"#include \"utilities.cu\"\n"};
-    AR_TRY(ar_load_modules(cuda, &module, 1, error));
+    loaded_module module = {"#include \"utilities.cu\"\n"};
+    AR_TRY(ar_load_modules(&cuda->gpu, &module, 1, error));
     cuda->utility_module = module.handle;
-#define FIND_UTILITY(name) {#name, &kernels->name},
+#define FIND_UTILITY(name, arguments) {#name, &cuda->utilities[UTILITY_##name]},
     const struct {
         const char *name;
         cuda_handle *kernel;
-    } all[] = {UTILITIES(FIND_UTILITY)};
+    } all[] = {{"upload_words", &cuda->upload_words},
+               {"split_outer", &cuda->split_outer},
+               {"join_outer", &cuda->join_outer},
+               UTILITIES(FIND_UTILITY)};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         AR_TRY(AR_DRIVER(error, cuModuleGetFunction, all[i].kernel, module.handle, all[i].name));
     return count_clusters(cuda, error);
@@ -140,62 +143,100 @@ static void close_cuda(anyrnn_device *device)
     free(cuda);
 }
 
+/* ---- The driver table */
+
+static memory_kind kind_of(const void *pointer)
+{
+    unsigned kind = 0;
+    ar_cuda.cuPointerGetAttributes(1, &(int){CUDA_POINTER_KIND}, &(void *){&kind}, pointer);
+    return kind == CUDA_IN_DEVICE_MEMORY ? MEMORY_ON_DEVICE
+           : kind                        ? MEMORY_REACHABLE
+                                         : MEMORY_UNKNOWN;
+}
+
+static bool holds(const void *pointer)
+{
+    return pointer && kind_of(pointer) == MEMORY_ON_DEVICE;
+}
+
+static anyrnn_status enter(gpu_device *device, int *capture_mode, anyrnn_error *error)
+{
+    return ar_enter_device((cuda_device *)device, capture_mode, error);
+}
+
+static void leave(gpu_device *device, int capture_mode)
+{
+    (void)device;
+    ar_leave_device(capture_mode);
+}
+
+static anyrnn_status allocate(gpu_device *device, int64_t bytes, const char *purpose, char **memory,
+                              anyrnn_error *error)
+{
+    (void)device;
+    return ar_allocate_on_device(bytes, purpose, memory, error);
+}
+
+static void free_memory(char *memory)
+{
+    ar_cuda.cuMemFree_v2(memory);
+}
+
+static void unload_module(void *module)
+{
+    ar_cuda.cuModuleUnload(module);
+}
+
+static anyrnn_status find_kernel(const gpu_device *device, void *module, const char *name,
+                                 void **kernel, anyrnn_error *error)
+{
+    cuda_handle found = NULL;
+    AR_TRY(AR_DRIVER(error, cuModuleGetFunction, &found, module, name));
+    AR_TRY(lift_limits((const cuda_device *)device, found, error));
+    *kernel = found;
+    return ANYRNN_OK;
+}
+
+static const gpu_driver driver = {.kind_of = kind_of,
+                                  .enter = enter,
+                                  .leave = leave,
+                                  .allocate = allocate,
+                                  .free = free_memory,
+                                  .load_modules = ar_load_modules,
+                                  .unload_module = unload_module,
+                                  .find_kernel = find_kernel,
+                                  .workspace_bytes = ar_blas_bytes,
+                                  .run = ar_cuda_run,
+                                  .upload = ar_cuda_upload,
+                                  .download = ar_cuda_download,
+                                  .queue_jobs = ar_cuda_queue_jobs,
+                                  .launch_kernel = ar_cuda_launch_kernel,
+                                  .launch_utility = ar_cuda_launch_utility,
+                                  .multiply = ar_cuda_multiply};
+
 static anyrnn_status open_cuda(anyrnn_device *device, const anyrnn_device_options *options,
                                int ordinal, anyrnn_error *error)
 {
-    gpu_target target = {.tf32 = options->tf32};
+    gpu_target target = {DIALECT_CUDA, .utility_threads = UTILITY_THREADS,
+                         .wide_utility_threads = WIDE_UTILITY_THREADS, .tf32 = options->tf32};
     AR_TRY(ar_read_schedules(options->schedules, &target, error));
     AR_TRY(ar_open_driver(error));
     if (!name_device(ordinal))
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "the device is \"cuda:%d\", expected a number under %d", ordinal,
                        device_count);
-    size_t bytes = sizeof(cuda_device) + (options->cache ? strlen(options->cache) + 1 : 0);
-    cuda_device *cuda = device->state = calloc(1, bytes);
-    if (!cuda)
-        return AR_NO_MEMORY(error, bytes, "a device");
-    cuda->target = target;
-    cuda->cache = options->cache ? memcpy(cuda + 1, options->cache, bytes - sizeof *cuda) : NULL;
+    AR_TRY(ar_new_gpu(device, sizeof(cuda_device), (gpu_device){&driver, target}, options, error));
+    cuda_device *cuda = device->state;
     pthread_mutex_init(&cuda->lock, NULL);
     anyrnn_status status = start(cuda, ordinal, error);
     device->info = (anyrnn_device_info){.name = names[ordinal],
                                         .description = cuda->description,
                                         .isa = cuda->architecture,
                                         .isas = cuda->architecture,
-                                        .threads = cuda->target.processors};
+                                        .threads = cuda->gpu.target.processors};
     if (status != ANYRNN_OK)
         close_cuda(device);
     return status;
-}
-
-static executable *compile(anyrnn_device *device, ar_scope *scope, const plan *of)
-{
-    executable *compiled = AR_NEW(scope, executable, 1);
-    compiled->owner = device;
-    compiled->device = device->state;
-    compiled->program = ar_gpu_program(scope, of, &compiled->device->target);
-    pthread_mutex_init(&compiled->lock, NULL);
-    return compiled;
-}
-
-static void free_memory(anyrnn_device *device, char *memory)
-{
-    int capture_mode;
-    if (memory && ar_enter_device(device->state, &capture_mode, NULL) == ANYRNN_OK) {
-        ar_cuda.cuMemFree_v2(memory);
-        ar_leave_device(capture_mode);
-    }
-}
-
-static void destroy(executable *compiled)
-{
-    int capture_mode;
-    bool has_entered = ar_enter_device(compiled->device, &capture_mode, NULL) == ANYRNN_OK;
-    ar_release_variants(compiled);
-    if (has_entered)
-        ar_leave_device(capture_mode);
-    free_memory(compiled->owner, compiled->constants);
-    pthread_mutex_destroy(&compiled->lock);
 }
 
 const device_table ar_cuda_device = {.name = "cuda",
@@ -203,13 +244,13 @@ const device_table ar_cuda_device = {.name = "cuda",
                                      .name_device = name_device,
                                      .open = open_cuda,
                                      .close = close_cuda,
-                                     .compile = compile,
-                                     .set_up = ar_cuda_set_up,
-                                     .destroy = destroy,
-                                     .run = ar_cuda_run,
-                                     .explain = ar_cuda_explain,
-                                     .holds = ar_is_in_device_memory,
-                                     .free_memory = free_memory,
-                                     .allocate = ar_cuda_allocate,
+                                     .compile = ar_gpu_compile,
+                                     .set_up = ar_gpu_set_up,
+                                     .destroy = ar_gpu_destroy,
+                                     .run = ar_gpu_run,
+                                     .explain = ar_gpu_explain,
+                                     .holds = holds,
+                                     .allocate = ar_gpu_allocate,
+                                     .free_memory = ar_gpu_free,
                                      .copy_in = ar_cuda_copy_in,
                                      .copy_out = ar_cuda_copy_out};

@@ -1,4 +1,4 @@
-/* jobs.c: queues a call's jobs on its lanes, and launches the printed kernels. */
+/* jobs.c: queues a call's copies and jobs on its lanes. */
 #include "device/cuda/state.h"
 
 static anyrnn_status launch_shaped(cuda_handle kernel, int64_t blocks, cuda_launch_shape *of,
@@ -6,8 +6,7 @@ static anyrnn_status launch_shaped(cuda_handle kernel, int64_t blocks, cuda_laun
 {
     of->blocks[0] = (uint32_t)blocks;
     of->blocks[1] = of->blocks[2] = of->threads[1] = of->threads[2] = 1;
-    return blocks > 0 ? AR_DRIVER(error, cuLaunchKernelEx, of, kernel, &arguments, NULL)
-                      : ANYRNN_OK;
+    return AR_DRIVER(error, cuLaunchKernelEx, of, kernel, &arguments, NULL);
 }
 
 anyrnn_status ar_launch(cuda_handle kernel, int64_t blocks, int threads, int shared_bytes,
@@ -18,37 +17,18 @@ anyrnn_status ar_launch(cuda_handle kernel, int64_t blocks, int threads, int sha
     return launch_shaped(kernel, blocks, &of, arguments, error);
 }
 
-static int64_t count_teams(const gpu_kernel *kernel, const scan_arguments *sizes)
+anyrnn_status ar_cuda_launch_utility(const gpu_call *run, int lane, utility_launch launch,
+                                     anyrnn_error *error)
 {
-    const gpu_layout *layout = &kernel->layout;
-    int64_t rows =
-        kernel->span == SPAN_TOKENS ? sizes->end_token - sizes->first_token : sizes->batch;
-    int64_t teams = kernel->span == SPAN_FIXED ? layout->teams : ar_divide_up(rows, layout->rows);
-    return ar_min(teams, layout->teams);
-}
-
-static uintptr_t value_of(const cuda_call *run, gpu_access argument)
-{
-    if (argument.kind == ACCESS_NUMBER)
-        return (uintptr_t)argument.view.offset;
-    typed_array array = ar_typed_view(run, argument.view);
-    return argument.kind == ACCESS_FLAG ? (uintptr_t)array.adds : (uintptr_t)array.data;
+    return ar_launch(ar_cuda_of(run)->utilities[launch.kernel], launch.blocks, launch.threads,
+                     launch.shared_bytes, launch.arguments, run->queues->streams[lane], error);
 }
 
 /* A cluster, or a cooperative grid, starts only when all its blocks can be there at once. */
-static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int lane, int64_t step,
-                                  anyrnn_error *error)
+anyrnn_status ar_cuda_launch_kernel(const gpu_call *run, int lane, const gpu_kernel *kernel,
+                                    int64_t blocks, kernel_arguments *arguments,
+                                    anyrnn_error *error)
 {
-    const gpu_kernel *kernel = job->kernel;
-    struct {
-        scan_arguments scan;
-        uintptr_t arrays[MOST_KERNEL_ARGUMENTS];
-    } arguments;
-    arguments.scan = ar_chunk_of(run, job);
-    arguments.scan.step = step;
-    for (int i = 0; i < kernel->arguments.count; i++)
-        arguments.arrays[i] = value_of(run, kernel->arguments.items[i]);
-
     const gpu_layout *layout = &kernel->layout;
     cuda_launch_attribute together = {CUDA_LAUNCH_COOPERATIVE, .values = {1}};
     if (layout->schedule == SCHEDULE_CLUSTER)
@@ -56,68 +36,72 @@ static anyrnn_status queue_kernel(const cuda_call *run, const gpu_job *job, int 
                                            .values = {(uint32_t)layout->members, 1, 1}};
     cuda_launch_shape of = {.threads = {(uint32_t)layout->threads},
                             .shared_bytes = (uint32_t)kernel->shared_bytes,
-                            .stream = run->streams[lane],
+                            .stream = run->queues->streams[lane],
                             .attributes = &together,
                             .attribute_count = layout->schedule != SCHEDULE_BLOCK};
-    int64_t blocks = count_teams(kernel, &arguments.scan) * layout->members;
-    return launch_shaped(run->loaded->kernels[kernel->source], blocks, &of, &arguments, error);
+    return launch_shaped(run->loaded->kernels[kernel->source], blocks, &of, arguments, error);
 }
 
-static anyrnn_status queue_steps(cuda_call *run, const gpu_job *job, anyrnn_error *error)
+/* ---- Copies */
+
+static anyrnn_status upload_in_launches(const gpu_call *run, const placed_array *array,
+                                        anyrnn_error *error)
 {
-    scan_arguments chunk = ar_chunk_of(run, job);
-    int64_t end = ar_min(chunk.end_step, ar_scan_of(run, job)->longest);
-    for (int64_t step = chunk.first_step; step <= end && chunk.batch > 0; step++) {
-        for (int j = 0; j < (step < end ? job->body.count : 1); j++) {
-            const gpu_job *each = &job->body.items[j];
-            AR_TRY(each->kernel ? queue_kernel(run, each, job->lane, step, error)
-                                : ar_queue_product(run, each, job->lane, step, error));
-        }
+    for (int64_t done = 0, count = array->bytes / (int64_t)sizeof(i64); done < count;
+         done += UPLOADED_WORDS) {
+        upload_arguments made = {(i64 *)array->address + done,
+                                 ar_min(UPLOADED_WORDS, count - done)};
+        memcpy(made.words, array->host + done * (int64_t)sizeof(i64),
+               (size_t)made.count * sizeof(i64));
+        AR_TRY(ar_launch(ar_cuda_of(run)->upload_words, 1, UPLOADED_WORDS, 0, &made,
+                         run->queues->streams[0], error));
     }
     return ANYRNN_OK;
 }
 
-static anyrnn_status queue_wanted(cuda_call *run, const gpu_job *job, anyrnn_error *error)
+anyrnn_status ar_cuda_upload(const gpu_call *run, const placed_array *array, anyrnn_error *error)
 {
-    switch (job->kind) {
-    case JOB_KERNEL:
-        return queue_kernel(run, job, job->lane, 0, error);
-    case JOB_PRODUCT:
-        return ar_queue_product(run, job, job->lane, NONE, error);
-    case JOB_STEPS:
-        return queue_steps(run, job, error);
-    default:
-        return ar_queue_utility(run, job, error);
-    }
+    return run->call->launch ? upload_in_launches(run, array, error)
+                             : AR_DRIVER(error, cuMemcpyHtoDAsync_v2, array->address, array->host,
+                                         (size_t)array->bytes, run->queues->streams[0]);
 }
 
-static cuda_handle signal_of(const cuda_call *run, const gpu_job *job)
+anyrnn_status ar_cuda_download(const gpu_call *run, const placed_array *array, anyrnn_error *error)
 {
-    return run->lanes->signals[job->lane][job->signal % LANE_EVENTS];
+    return AR_DRIVER(error, cuMemcpyDtoHAsync_v2, array->host, array->address, (size_t)array->bytes,
+                     run->queues->streams[0]);
+}
+
+/* ---- Lanes */
+
+static cuda_handle signal_of(const gpu_call *run, const gpu_job *job)
+{
+    return run->queues->lanes->signals[job->lane][job->signal % LANE_EVENTS];
 }
 
 /* A job that isn't wanted still waits and signals, since later ones count on its waits. */
-static anyrnn_status queue_job(cuda_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status queue_job(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
-    cuda_handle stream = run->streams[job->lane];
+    cuda_handle stream = run->queues->streams[job->lane];
     for (int lane = 0; lane < LANE_COUNT; lane++)
         if (job->awaited[lane] != NONE)
             AR_TRY(AR_DRIVER(error, cuStreamWaitEvent, stream,
                              signal_of(run, &run->work->jobs.items[job->awaited[lane]]), 0));
-    if (job->wanted & run->call->wanted)
-        AR_TRY(queue_wanted(run, job, error));
+    AR_TRY(ar_queue_job(run, job, error));
     return job->signal == NONE ? ANYRNN_OK
                                : AR_DRIVER(error, cuEventRecord, signal_of(run, job), stream);
 }
 
 /* Has lane `to` wait for all that is on lane `from` so far. */
-static anyrnn_status link_lanes(const cuda_call *run, int from, int to, anyrnn_error *error)
+static anyrnn_status link_lanes(const gpu_call *run, int from, int to, anyrnn_error *error)
 {
-    AR_TRY(AR_DRIVER(error, cuEventRecord, run->lanes->edges[from], run->streams[from]));
-    return AR_DRIVER(error, cuStreamWaitEvent, run->streams[to], run->lanes->edges[from], 0);
+    AR_TRY(AR_DRIVER(error, cuEventRecord, run->queues->lanes->edges[from],
+                     run->queues->streams[from]));
+    return AR_DRIVER(error, cuStreamWaitEvent, run->queues->streams[to],
+                     run->queues->lanes->edges[from], 0);
 }
 
-anyrnn_status ar_queue_jobs(cuda_call *run, anyrnn_error *error)
+anyrnn_status ar_cuda_queue_jobs(const gpu_call *run, anyrnn_error *error)
 {
     anyrnn_status status = ANYRNN_OK;
     for (int lane = 1; lane < LANE_COUNT && status == ANYRNN_OK; lane++)
@@ -132,5 +116,45 @@ anyrnn_status ar_queue_jobs(cuda_call *run, anyrnn_error *error)
         else if (run->loaded->uses_lane[lane])
             link_lanes(run, lane, 0, NULL);
     }
+    return status;
+}
+
+static anyrnn_status run_on_lanes(gpu_call *run, anyrnn_error *error)
+{
+    const anyrnn_launch *launch = run->call->launch;
+    cuda_handle *streams = run->queues->streams;
+    memcpy(streams, run->queues->lanes->streams, sizeof run->queues->streams);
+    if (launch)
+        streams[0] = launch->stream;
+    AR_TRY(ar_take_callers_scratch(run, error));
+    bool borrows = !run->scratch && run->scratch_bytes > 0;
+    if (borrows)
+        AR_TRY(ar_borrow_memory(ar_cuda_of(run), run->scratch_bytes, streams[0], &run->scratch,
+                                error));
+    anyrnn_status status = ar_queue_call(run, error);
+    if (borrows)
+        ar_cuda.cuMemFreeAsync(run->scratch, streams[0]);
+    int waited = launch ? 0 : ar_cuda.cuStreamSynchronize(streams[0]);
+    return status != ANYRNN_OK ? status : ar_check_driver(waited, "cuStreamSynchronize", error);
+}
+
+/* What tells the call's stream from others. One handle stands for every thread's default stream. */
+static const void *stream_identity(const gpu_call *run)
+{
+    static _Thread_local char this_thread;
+    const anyrnn_launch *launch = run->call->launch;
+    if (!launch)
+        return run->device;
+    return (uintptr_t)launch->stream == CUDA_STREAM_OF_THREAD ? &this_thread : launch->stream;
+}
+
+anyrnn_status ar_cuda_run(gpu_call *run, anyrnn_error *error)
+{
+    struct queue_state queues = {0};
+    AR_TRY(ar_borrow_lanes(ar_cuda_of(run), stream_identity(run), &queues.lanes, error));
+    run->queues = &queues;
+    anyrnn_status status = run_on_lanes(run, error);
+    ar_give_back(ar_cuda_of(run), queues.lanes, queues.blas);
+    run->queues = NULL;
     return status;
 }

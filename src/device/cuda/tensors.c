@@ -1,15 +1,6 @@
-/* tensors.c: memory for tensors. All work on it is queued on the context's default stream. */
+/* tensors.c: copies to and from tensors. All work on those is queued on the context's default
+ * stream. */
 #include "device/cuda/state.h"
-
-anyrnn_status ar_cuda_allocate(anyrnn_device *device, int64_t bytes, char **memory,
-                               anyrnn_error *error)
-{
-    int capture_mode;
-    AR_TRY(ar_enter_device(device->state, &capture_mode, error));
-    anyrnn_status status = ar_allocate_on_device(bytes, "a tensor", memory, error);
-    ar_leave_device(capture_mode);
-    return status;
-}
 
 /* The driver reads ordinary host memory at once, but memory that the caller has pinned only when
  * the copy runs. */

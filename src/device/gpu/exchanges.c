@@ -9,8 +9,8 @@ static int add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
     gpu_schedule schedule = out->kernel->layout.schedule;
     copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
     bytes = ar_round_up(bytes, 16);
-    AR_PRINT(out, setup, "mailbox<L, %" PRId64 ", %" PRId64 ", %d, %" PRId64 "> m%d(team);\n",
-             out->mailbox_bytes, bytes, copies, sent, out->mailboxes);
+    AR_PRINT(out, setup, "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %" PRId64 ");\n",
+             out->mailboxes, out->mailbox_bytes, bytes, copies, sent);
     out->mailbox_bytes += 16 + copies * bytes;
     return out->mailboxes++;
 }
@@ -18,13 +18,13 @@ static int add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
 /* Warps without rows sit out the arithmetic, but not this. `then` is for the whole block too. */
 static void print_delivery(printer *out, int mailbox, const char *then)
 {
-    AR_PRINT(out, body, "}\nm%d.post();\n", mailbox);
+    AR_PRINT(out, body, "}\nPOST(m%d);\n", mailbox);
     if (out->kernel->is_resident && !out->lull.has_passed) {
         out->lull.has_passed = true;
         out->lull.before = out->body;
         out->body = (source_text){0};
     }
-    AR_PRINT(out, body, "m%d.wait();\n%sif (at.works) {\n", mailbox, then);
+    AR_PRINT(out, body, "WAIT(m%d);\n%sif (at.works) {\n", mailbox, then);
 }
 
 bool ar_reductions_exchange(const gpu_layout *layout)
@@ -41,14 +41,14 @@ static void exchange_parts(printer *out, int_list reductions)
                     ar_type_bytes(out->build->work->program->real);
     int mailbox = add_mailbox(out, bytes, 2, bytes);
     for (int i = 0; i < reductions.count; i++)
-        AR_PRINT(out, body, "put_part(m%d, %d, v%d[0], at);\n", mailbox, i,
+        AR_PRINT(out, body, "PUT_PART(m%d, %d, v%d);\n", mailbox, i,
                  values[reductions.items[i]].name);
     print_delivery(out, mailbox, "");
     for (int i = 0; i < reductions.count; i++) {
         gpu_value *value = &values[reductions.items[i]];
         value->is_early &= !out->lull.has_passed;
-        AR_PRINT(out, body, "v%d[0] = merge_parts<by_%s>(m%d, %d, at);\n", value->name,
-                 ar_function_name(value->instruction.function), mailbox, i);
+        AR_PRINT(out, body, "MERGE_PARTS(by_%s, v%d, m%d, %d);\n",
+                 ar_function_name(value->instruction.function), value->name, mailbox, i);
     }
 }
 
@@ -106,17 +106,15 @@ void ar_print_product(printer *out, const resident_product *product)
         int name = ar_obtain(out, step->terms.items[t].value);
         int columns = ar_columns(out, width);
         AR_PRINT(out, body,
-                 "put_term<%s, %" PRId64 ">(m%d, at.row * S%d::TERM_PITCH + %" PRId64
-                 ", v%d, c%d, at);\n",
-                 operand_type(program), width, number, number, start, name, columns);
+                 "PUT_TERM(%s, %" PRId64 ", m%d, at.row * %" PRId64 " + %" PRId64 ", v%d, c%d);\n",
+                 operand_type(program), width, number, sizes.term_pitch, start, name, columns);
         start += ar_padded_width(width) * ar_type_bytes(program->operand);
     }
-    print_delivery(out, number,
-                   ar_format(out->scope, "p%d.multiply(m%d.arrived);\n", number, number));
+    print_delivery(out, number, ar_format(out->scope, "MULTIPLY(p%d, m%d);\n", number, number));
     for (int r = 0; r < step->results.count; r++) {
         int name = ar_name(out, product->first_result + r, &out->temporaries);
         int columns = ar_columns(out, sizes.width);
-        AR_PRINT(out, body, "p%d.collect(v%d, %d, c%d, at);\n", number, name, r, columns);
+        AR_PRINT(out, body, "COLLECT(p%d, v%d, %d, c%d);\n", number, name, r, columns);
     }
 }
 

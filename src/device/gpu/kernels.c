@@ -15,10 +15,10 @@ static const char *over_tokens(printer *out, const gpu_section *section)
 {
     print_section(out, section);
     return ar_format(out->scope,
-                     "for (i64 first = in.scan.first_token + at.team * L::ROWS; first < "
-                     "token_end<FORM>(in.scan); "
-                     "first += at.teams * L::ROWS) {\n"
-                     "const auto t = token_numbered<FORM>(in.scan, first + at.row);\n"
+                     "for (i64 first = in.scan.first_token + at.team * ROWS; first < "
+                     "token_end(FORM, &in.scan); "
+                     "first += at.teams * ROWS) {\n"
+                     "const token t = token_numbered(FORM, &in.scan, first + at.row);\n"
                      "%sif (at.works) {\n%s}\n}\nconst bool has_totals = in.scan.chunk > 0;\n%s",
                      ar_text(out->temporaries), ar_text(out->body), ar_text(out->totals));
 }
@@ -27,10 +27,10 @@ static const char *over_rows(const printer *out, const char *text)
 {
     return ar_format(
         out->scope,
-        "for (i64 first = at.team * L::ROWS; first < in.scan.batch; "
-        "first += at.teams * L::ROWS) {\n"
-        "const auto s = sequence_of<FORM, %s>(in.scan, first + at.row, at.has_row);\n%s}\n",
-        out->kernel->is_resident ? "int" : "i64", text);
+        "for (i64 first = at.team * ROWS; first < in.scan.batch; "
+        "first += at.teams * ROWS) {\n"
+        "const sequence s = sequence_of(FORM, &in.scan, first + at.row, at.has_row);\n%s}\n",
+        text);
 }
 
 /* ---- States */
@@ -54,7 +54,7 @@ static void print_initial_states(printer *out, source_text *to, int_list next_st
         int state = state_of(out, next_states.items[i]);
         ar_print_initial(out, to, out->build->values[state].step, out->build->values[state].name,
                          "s");
-        print_cut(out, to, state, "entry_gap(in.scan, s)");
+        print_cut(out, to, state, "entry_gap(&in.scan, s)");
     }
     if (out->build->scan.form != FORM_DENSE)
         return;
@@ -71,7 +71,7 @@ static void print_carries(printer *out, int_list next_states, const int *next_na
         int state = state_of(out, next_states.items[i]);
         int name = out->build->values[state].name;
         AR_PRINT(out, body, "EACH(v%d) v%d[i] = v%d[i];\n", name, name, next_names[i]);
-        print_cut(out, &out->body, state, "exit_gap(in.scan, t)");
+        print_cut(out, &out->body, state, "exit_gap(&in.scan, t)");
     }
 }
 
@@ -113,7 +113,7 @@ static void print_state_copies(printer *out, int_list next_states)
 static void print_turn_of_step(printer *out, const kernel_draft *draft)
 {
     int_list next_states = draft->finishing->next_states;
-    AR_PRINT(out, body, "t = token_at<FORM>(in.scan, s, in.scan.step - 1);\n");
+    AR_PRINT(out, body, "t = token_at(FORM, &in.scan, s, in.scan.step - 1);\n");
     print_section(out, draft->finishing);
     const int *next_names = obtain_next_states(out, next_states);
     out->section = draft->section;
@@ -130,11 +130,11 @@ static const char *for_one_step(printer *out, const kernel_draft *draft)
 {
     if (draft->finishing)
         print_turn_of_step(out, draft);
-    AR_PRINT(out, body, "t = token_at<FORM>(in.scan, s, in.scan.step);\n");
+    AR_PRINT(out, body, "t = token_at(FORM, &in.scan, s, in.scan.step);\n");
     if (draft->finishing)
         print_state_copies(out, draft->finishing->next_states);
     print_section(out, draft->section);
-    return over_rows(out, ar_format(out->scope, "token_of<i64> t;\n%sif (at.works) {\n%s}\n",
+    return over_rows(out, ar_format(out->scope, "token t;\n%sif (at.works) {\n%s}\n",
                                     ar_text(out->temporaries), ar_text(out->body)));
 }
 
@@ -149,18 +149,20 @@ static bool has_exchange(const printer *out, const kernel_draft *draft)
 /* Statements about `t`, for another token. */
 static const char *with_token(const printer *out, const char *token, source_text text)
 {
-    return text.text ? ar_format(out->scope, "{\nconst auto t = %s;\n%s}\n", token, text.text) : "";
+    return text.text ? ar_format(out->scope, "{\nconst token t = %s;\n%s}\n", token, text.text)
+                     : "";
 }
 
 static const char *lull_text(const printer *out)
 {
     const lull_texts *lull = &out->lull;
     const char *far =
-        ar_format(out->scope, "token_at<FORM>(in.scan, s, step + %d)", STEPS_ANNOUNCED);
+        ar_format(out->scope, "token_at(FORM, &in.scan, s, step + %d)", STEPS_ANNOUNCED);
     return ar_format(
-        out->scope, "if (at.works) {\n%sahead = token_at<FORM>(in.scan, s, step + 1);\n%s%s%s%s}\n",
+        out->scope,
+        "if (at.works) {\n%sahead = token_at(FORM, &in.scan, s, step + 1);\n%s%s%s%s}\n",
         ar_text(lull->loads), with_token(out, "ahead", lull->fetches),
-        with_token(out, "token_at<FORM>(in.scan, s, step - 1)", lull->late_stores),
+        with_token(out, "token_at(FORM, &in.scan, s, step - 1)", lull->late_stores),
         ar_text(lull->stores), with_token(out, far, lull->announcements));
 }
 
@@ -183,17 +185,17 @@ static const char *resident(printer *out, const kernel_draft *draft)
      * sequence's would lose digits. */
     ar_print(
         out->scope, &rows,
-        "const int begin = in.scan.first_step, end = latest_end<FORM>(in.scan, first, L::ROWS);\n"
-        "auto ahead = token_at<FORM>(in.scan, s, begin);\n%s"
+        "const int begin = in.scan.first_step, end = latest_end(FORM, &in.scan, first, ROWS);\n"
+        "token ahead = token_at(FORM, &in.scan, s, begin);\n%s"
         "bool has_totals = in.scan.chunk > 0;\n"
         "ROLLED\nfor (int step = begin; step < end; step++) {\n"
-        "const auto t = FORM == RAGGED_WITH_RESETS ? ahead : token_at<FORM>(in.scan, s, "
+        "const token t = FORM == RAGGED_WITH_RESETS ? ahead : token_at(FORM, &in.scan, s, "
         "step);\n%s%s%s%s"
         "if ((u32)step %% %d == %d) {\n%shas_totals = true;\n}\n}\n%s%s",
         with_token(out, "ahead", out->lull.fetches), ar_text(out->temporaries),
         ar_text(out->lull.before), lull_text(out), ar_text(out->body), STRETCH_STEPS,
         STRETCH_STEPS - 1, ar_text(out->totals),
-        with_token(out, "token_at<FORM>(in.scan, s, end - 1)", out->lull.late_stores),
+        with_token(out, "token_at(FORM, &in.scan, s, end - 1)", out->lull.late_stores),
         ar_text(out->totals));
     print_finals(out, &rows, section);
     return over_rows(out, rows.text);
@@ -204,9 +206,8 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
     static const char *const forms[] = {"DENSE", "RAGGED", "RAGGED_WITH_RESETS"};
     static const char *const schedules[] = {"BLOCK", "CLUSTER", "GRID"};
     printer out = {build, build->scope, draft->kernel};
-    const char *offices = draft->offices == NONE
-                              ? "nullptr"
-                              : ar_argument(&out, (gpu_view){draft->offices}, ACCESS_AMEND);
+    const char *offices =
+        draft->offices == NONE ? "0" : ar_argument(&out, (gpu_view){draft->offices}, ACCESS_AMEND);
     const char *loops = draft->kernel->is_resident ? resident(&out, draft)
                         : draft->section->stage    ? for_one_step(&out, draft)
                                                    : over_tokens(&out, draft->section);
@@ -216,17 +217,17 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
             ar_round_up(COUNTER_BYTES + 2 * out.mailbox_bytes, COUNTER_BYTES);
 
     const gpu_layout *layout = &draft->kernel->layout;
-    const char *meeting = out.mailboxes > 0 ? "team.meet();\n" : "";
+    const char *meeting = out.mailboxes > 0 ? "MEET();\n" : "";
     ar_finish_kernel(
-        &out,
-        ar_format(
-            out.scope,
-            "struct L { enum { SCHEDULE = %s, THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d, "
-            "MEMBERS = %d,\nMAILBOX_BYTES = %" PRId64 ", OFFICE_BYTES = %" PRId64 " }; };\n"
-            "constexpr int FORM = %s;\nconst seat<L> at;\nchannel<L> team(at, %s);\n%s%s%s%s",
-            schedules[layout->schedule], layout->threads, layout->lanes, layout->vector,
-            layout->rows, layout->members, out.mailbox_bytes, office_bytes, forms[build->scan.form],
-            offices, ar_text(out.setup), meeting, loops, "team.leave(at);\n"));
+        &out, ar_format(out.scope,
+                        "enum { SCHEDULE = %s, THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d, "
+                        "MEMBERS = %d,\nMAILBOX_BYTES = %" PRId64 ", OFFICE_BYTES = %" PRId64
+                        ", FORM = %s };\n"
+                        "TAKE_SEAT(%s);\n%s%s%s%s",
+                        schedules[layout->schedule], layout->threads, layout->lanes, layout->vector,
+                        layout->rows, layout->members, out.mailbox_bytes, office_bytes,
+                        forms[build->scan.form], offices, ar_text(out.setup), meeting, loops,
+                        "LEAVE();\n"));
     if (draft->packer)
         ar_print_packer(build, draft);
 }

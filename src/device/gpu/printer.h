@@ -46,7 +46,7 @@ static inline const char *ar_text(source_text of)
 void ar_finish_kernel(printer *out, const char *body);
 const char *ar_argument(printer *out, gpu_view view, access_kind kind);
 const char *ar_kernel_type(anyrnn_type type);
-/* The number n of the type C<n>, and of this thread's columns c<n>. */
+/* The number n of this thread's columns, c<n>. */
 int ar_columns(printer *out, int64_t width);
 
 /* statements.c. Value number n is the array v<n>. */

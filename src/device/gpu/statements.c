@@ -36,7 +36,7 @@ static const char *row_place(printer *out, gpu_view view, access_kind kind, cons
 {
     int64_t offset = ar_is_callers(array_of(out, view)) ? 0 : view.offset;
     view.offset -= offset;
-    return ar_format(out->scope, "%s + %" PRId64 ", %s * %" PRId64 "LL",
+    return ar_format(out->scope, "%s + %" PRId64 ", %s * %" PRId64 "L",
                      ar_argument(out, view, kind),
                      offset * ar_type_bytes(array_of(out, view)->type), row, view.pitch);
 }
@@ -78,7 +78,7 @@ int ar_name(printer *out, int value, source_text *declared_in)
     named->name = out->names++;
     named->is_early = !out->lull.has_passed;
     int columns = ar_columns(out, named->width);
-    ar_print(out->scope, declared_in, "real v%d[C%d::COUNT];\n", named->name, columns);
+    ar_print(out->scope, declared_in, "real v%d[COUNT_OF(c%d)];\n", named->name, columns);
     return named->name;
 }
 
@@ -95,13 +95,22 @@ static void print_load(printer *out, int name, gpu_view view, int64_t width, con
     const char *form = access_form(out, view, width);
     const char *place = row_to_read(out, view, width, row, condition);
     if (!out->kernel->is_resident) {
-        AR_PRINT(out, body, "load<%s>(v%d, %s);\n", form, name, place);
+        AR_PRINT(out, body, "LOAD(%s, v%d, %s);\n", form, name, place);
         return;
     }
-    AR_PRINT(out, setup, "fetched<%s, C%d> f%d;\n", form, ar_columns(out, width), name);
-    AR_PRINT(out, lull.fetches, "f%d.fetch(%s);\n", name, place);
-    AR_PRINT(out, lull.announcements, "f%d.announce(%s);\n", name, place);
-    ar_print(out->scope, load_text(out), "f%d.unpack(v%d);\n", name, name);
+    AR_PRINT(out, setup, "FETCHED(f%d, %s, c%d);\n", name, form, ar_columns(out, width));
+    AR_PRINT(out, lull.fetches, "FETCH(f%d, %s);\n", name, place);
+    AR_PRINT(out, lull.announcements, "ANNOUNCE(f%d, %s);\n", name, place);
+    ar_print(out->scope, load_text(out), "UNPACK(f%d, v%d);\n", name, name);
+}
+
+static const char *exactly(const printer *out, double number)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    if (out->build->work->program->real == ANYRNN_FLOAT64)
+        return ar_format(out->scope, "double_from(0x%" PRIx64 "UL)", bits);
+    return ar_format(out->scope, "float_from(0x%" PRIx32 "U)", ar_bits_of_float((float)number));
 }
 
 /* A row of a plain array, or the number that stands for it. */
@@ -109,14 +118,12 @@ static void print_array_row(printer *out, source_text *to, const plan_array *arr
                             int64_t width, const char *row, const char *condition)
 {
     if (array->buffer == NONE) {
-        uint64_t bits;
-        memcpy(&bits, &array->number, sizeof bits);
-        ar_print(out->scope, to, "EACH(v%d) v%d[i] = double_from(0x%" PRIx64 "ULL);\n", name, name,
-                 bits);
+        ar_print(out->scope, to, "EACH(v%d) v%d[i] = %s;\n", name, name,
+                 exactly(out, array->number));
         return;
     }
     const char *place = row_to_read(out, ar_view_of(array), width, row, condition);
-    ar_print(out->scope, to, "load<%s>(v%d, %s);\n", access_form(out, ar_view_of(array), width),
+    ar_print(out->scope, to, "LOAD(%s, v%d, %s);\n", access_form(out, ar_view_of(array), width),
              name, place);
 }
 
@@ -155,7 +162,7 @@ static void print_random(printer *out, const gpu_value *value)
     const char *stream = ar_argument(out, (gpu_view){NONE, step->is.index}, ACCESS_NUMBER);
     int columns = ar_columns(out, value->width);
     ar_print(out->scope, load_text(out),
-             "draw(v%d, %s, (u64)%s, t.time * in.scan.batch + t.row, %" PRId64 ", c%d);\n",
+             "DRAW(v%d, %s, (u64)%s, t.time * in.scan.batch + t.row, %" PRId64 ", c%d);\n",
              value->name, seed, stream, step->array.column, columns);
 }
 
@@ -215,7 +222,7 @@ static source_text *store_text(printer *out, const gpu_value *value, const char 
         return &out->lull.stores;
     *name = ar_format(out->scope, "held%d", out->names++);
     int columns = ar_columns(out, value->width);
-    AR_PRINT(out, setup, "real %s[C%d::COUNT] = {};\n", *name, columns);
+    AR_PRINT(out, setup, "real %s[COUNT_OF(c%d)] = {0};\n", *name, columns);
     AR_PRINT(out, lull.holds, "EACH(%s) %s[i] = v%d[i];\n", *name, *name, value->name);
     return &out->lull.late_stores;
 }
@@ -231,7 +238,7 @@ void ar_print_copies(printer *out, int value)
         source_text *to = store_text(out, stored, &name);
         const char *place = row_place(out, view, ACCESS_WRITE, slot_in(out, view));
         int columns = ar_columns(out, stored->width);
-        ar_print(out->scope, to, "store<%s>(%s, %s, c%d, t.is_real);\n",
+        ar_print(out->scope, to, "STORE(%s, %s, %s, c%d, t.is_real);\n",
                  access_form(out, view, stored->width), place, name, columns);
     }
 }
@@ -247,7 +254,7 @@ static void print_output(printer *out, source_text *to, const plan_step *step, c
                            ? ar_argument(out, view, ACCESS_FLAG)
                            : "false";
     int columns = ar_columns(out, width);
-    ar_print(out->scope, to, "output<%s>(%s, %s, %s * %" PRId64 "LL, %s, c%d, %s);\n",
+    ar_print(out->scope, to, "OUTPUT(%s, %s, %s, %s * %" PRId64 "L, %s, c%d, %s);\n",
              access_form(out, view, width), array, adds, row, view.pitch, name, columns, condition);
 }
 
@@ -262,17 +269,18 @@ static void print_total(printer *out, const section_sink *sink)
     const gpu_value *value = value_at(out, sink->step->reads.items[0]);
     const char *total = ar_format(out->scope, "total%d", out->names++);
     int columns = ar_columns(out, value->width);
-    AR_PRINT(out, setup, "real %s[C%d::COUNT] = {};\n", total, columns);
+    AR_PRINT(out, setup, "real %s[COUNT_OF(c%d)] = {0};\n", total, columns);
     const char *name;
     source_text *to = store_text(out, value, &name);
     ar_print(out->scope, to, "EACH(%s) %s[i] += t.is_real ? %s[i] : 0;\n", total, total, name);
 
     const char *array = ar_argument(out, sink->partials, ACCESS_AMEND);
     bool by_row = out->kernel->is_resident;
-    AR_PRINT(out, totals, "hand_in<%s>(%s, has_totals, %s * %" PRId64 "LL, %s, c%d, %s);\n",
+    AR_PRINT(out, totals, "OUTPUT(%s, %s, has_totals, %s * %" PRId64 "L, %s, c%d, %s);\n",
              access_form(out, sink->partials, value->width), array,
-             by_row ? "s.row" : "(at.team * L::ROWS + at.row)", sink->partials.pitch, total,
-             columns, by_row ? "s.is_real" : "true");
+             by_row ? "s.row" : "(at.team * ROWS + at.row)", sink->partials.pitch, total, columns,
+             by_row ? "s.is_real" : "true");
+    AR_PRINT(out, totals, "EACH(%s) %s[i] = 0;\n", total, total);
 }
 
 void ar_print_carry(printer *out, source_text *to, int state, bool stores)
@@ -283,11 +291,11 @@ void ar_print_carry(printer *out, source_text *to, int state, bool stores)
     int columns = ar_columns(out, value->width);
     if (stores)
         ar_print(out->scope, to,
-                 "store<%s>(%s, carry_slot(in.scan, s, 1) * %" PRId64 ", v%d, c%d, s.is_real);\n",
+                 "STORE(%s, %s, carry_slot(&in.scan, s, 1) * %" PRId64 ", v%d, c%d, s.is_real);\n",
                  form, array, value->carry.pitch, value->name, columns);
     else
         ar_print(out->scope, to,
-                 "load<%s>(v%d, %s, carry_slot(in.scan, s, 0) * %" PRId64 ", c%d, s.is_real);\n",
+                 "LOAD(%s, v%d, %s, carry_slot(&in.scan, s, 0) * %" PRId64 ", c%d, s.is_real);\n",
                  form, value->name, array, value->carry.pitch, columns);
 }
 
@@ -333,7 +341,7 @@ static void print_rearrangement(printer *out, const gpu_value *value)
         const char *row =
             stored_row(out, instruction->operands[i], instruction->start, &type, &condition);
         int64_t end = first + value_at(out, instruction->operands[i])->width;
-        AR_PRINT(out, body, "load_columns<%s>(v%d, %" PRId64 ", %" PRId64 ", %s, c%d, %s);\n", type,
+        AR_PRINT(out, body, "LOAD_COLUMNS(%s, v%d, %" PRId64 ", %" PRId64 ", %s, c%d, %s);\n", type,
                  value->name, first, end, row, columns, condition);
         first = end;
     }
@@ -347,14 +355,13 @@ static void print_reduction(printer *out, const gpu_value *value)
         const char *type;
         const char *condition;
         const char *row = stored_row(out, value->instruction.operands[0], 0, &type, &condition);
-        AR_PRINT(out, body, "v%d[0] = reduce_stored_in_warp<by_%s, %s>(%s, %" PRId64 ", at, %s);\n",
-                 value->name, by, type, row, operand->width, condition);
+        AR_PRINT(out, body, "REDUCE_STORED(by_%s, v%d, %s, %s, %" PRId64 ", %s);\n", by,
+                 value->name, type, row, operand->width, condition);
         return;
     }
     obtain_operands(out, value);
     int columns = ar_columns(out, operand->width);
-    AR_PRINT(out, body, "v%d[0] = reduce_in_warp<by_%s, L>(v%d, c%d);\n", value->name, by,
-             operand->name, columns);
+    AR_PRINT(out, body, "REDUCE(by_%s, v%d, v%d, c%d);\n", by, value->name, operand->name, columns);
 }
 
 static void print_value(printer *out, int index)

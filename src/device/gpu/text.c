@@ -39,7 +39,7 @@ const char *ar_argument(printer *out, gpu_view view, access_kind kind)
                  index);
     if (index == arguments->count)
         AR_APPEND(out->scope, *arguments, ((gpu_access){view, kind}));
-    return ar_format(out->scope, "in.arrays[%d]", index);
+    return ar_format(out->scope, "ARRAY(%d)", index);
 }
 
 int ar_columns(printer *out, int64_t width)
@@ -49,8 +49,8 @@ int ar_columns(printer *out, int64_t width)
             return n;
     int n = out->widths.count;
     AR_APPEND(out->scope, out->widths, width);
-    AR_PRINT(out, setup, "typedef columns<L, %" PRId64 ", %" PRId64 "> C%d;\nconst C%d c%d(at);\n",
-             width, ar_slice_of(&out->kernel->layout, width), n, n, n);
+    AR_PRINT(out, setup, "COLUMNS(c%d, %" PRId64 ", %" PRId64 ");\n", n, width,
+             ar_slice_of(&out->kernel->layout, width));
     return n;
 }
 
@@ -62,8 +62,9 @@ static int module_for(gpu_work *work, bool is_shared)
     const gpu_program *program = work->program;
     gpu_module module = {.is_shared = is_shared};
     ar_print(work->scope, &module.source,
-             "typedef %s real;\nconstexpr bool ROUGH = %d;\n#include \"product.cuh\"\n",
-             program->real == ANYRNN_FLOAT64 ? "double" : "float",
+             "typedef %s real;\ntypedef %s counter;\nconstexpr bool ROUGH = %d;\n#include "
+             "\"statements.cuh\"\n",
+             program->real == ANYRNN_FLOAT64 ? "double" : "float", is_shared ? "long long" : "int",
              program->operand != program->real);
     AR_APPEND(work->scope, work->modules, module);
     return work->modules.count - 1;

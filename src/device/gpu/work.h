@@ -21,8 +21,12 @@ typedef enum gpu_schedule {
 enum { LARGEST_CLUSTER = 16, WARP = 32, LANE_COUNT = 4 };
 enum { MOST_KERNEL_ARGUMENTS = 4000 }; /* a launch takes 32 KB */
 
+typedef enum gpu_dialect { DIALECT_CUDA, DIALECT_OPENCL } gpu_dialect;
+
 /* A GPU's limits, and the user's choices. */
 typedef struct gpu_target {
+    gpu_dialect dialect;
+    int utility_threads, wide_utility_threads;
     int architecture; /* 90 for compute capability 9.0 */
     int processors, shared_bytes;
     int double_ratio;                  /* float32's speed over float64's */
@@ -52,7 +56,7 @@ static inline bool ar_uses_tensor_cores(const gpu_program *program)
     return program->operand == ANYRNN_FLOAT16 || (is_short && program->target->architecture >= 80);
 }
 
-/* The names are those of tokens.cuh. */
+/* The names are those of tokens.h. */
 typedef enum token_form { FORM_DENSE, FORM_RAGGED, FORM_RAGGED_WITH_RESETS } token_form;
 
 typedef struct scan_class {

@@ -4,7 +4,8 @@
  * columns, and deals a row of that to LANES threads, VECTOR adjacent columns at a time. A kernel's
  * layout, L, names these numbers. Every thread of a row holds a value of width 1. */
 #pragma once
-#include "tokens.cuh"
+#include "numbers.cuh"
+#include "tokens.h"
 
 namespace drawing
 {
@@ -182,16 +183,6 @@ DEVICE void output(char *array, bool adds, i64 start, const real (&value)[C::COU
             sum[i] += value[i];
     }
     store<T, RUN>(array, start, sum, own, is_there && array);
-}
-
-/* Puts a running total into memory, and starts it again. */
-template <class T, int RUN, class C>
-DEVICE void hand_in(char *array, bool adds, i64 start, real (&total)[C::COUNT], const C &own,
-                    bool is_there)
-{
-    output<T, RUN>(array, adds, start, total, own, is_there);
-    EACH (total)
-        total[i] = 0;
 }
 
 /* Fills the columns from `first` up to `end` with a stored row's, from `start` on. */

@@ -1,10 +1,42 @@
-/* call.c: one call on the GPU: gets its memory and streams, and moves host arrays there and back.
- */
-#include "device/cuda/state.h"
+/* call.c: one call on a GPU: gets its memory, and moves host arrays there and back. */
+#include "device/gpu/call.h"
 
 #include <stdlib.h>
 
 enum { WORKSPACE_ALIGNMENT = 256 };
+
+anyrnn_status ar_new_gpu(anyrnn_device *device, size_t bytes, gpu_device start,
+                         const anyrnn_device_options *options, anyrnn_error *error)
+{
+    size_t path_bytes = options->cache ? strlen(options->cache) + 1 : 0;
+    char *state = device->state = calloc(1, bytes + path_bytes);
+    if (!state)
+        return AR_NO_MEMORY(error, bytes + path_bytes, "a device");
+    start.cache = options->cache ? memcpy(state + bytes, options->cache, path_bytes) : NULL;
+    *(gpu_device *)state = start;
+    return ANYRNN_OK;
+}
+
+anyrnn_status ar_gpu_allocate(anyrnn_device *device, int64_t bytes, char **memory,
+                              anyrnn_error *error)
+{
+    gpu_device *gpu = device->state;
+    int saved;
+    AR_TRY(gpu->driver->enter(gpu, &saved, error));
+    anyrnn_status status = gpu->driver->allocate(gpu, bytes, "a tensor", memory, error);
+    gpu->driver->leave(gpu, saved);
+    return status;
+}
+
+void ar_gpu_free(anyrnn_device *device, char *memory)
+{
+    gpu_device *gpu = device->state;
+    int saved;
+    if (memory && gpu->driver->enter(gpu, &saved, NULL) == ANYRNN_OK) {
+        gpu->driver->free(memory);
+        gpu->driver->leave(gpu, saved);
+    }
+}
 
 static anyrnn_status ask_caller(const anyrnn_launch *launch, int64_t bytes, bool for_tape,
                                 char **memory, anyrnn_error *error)
@@ -21,11 +53,12 @@ static anyrnn_status ask_caller(const anyrnn_launch *launch, int64_t bytes, bool
     return ANYRNN_OK;
 }
 
-static anyrnn_status reserve_own_tape(cuda_call *run, anyrnn_tape *tape, anyrnn_error *error)
+static anyrnn_status reserve_own_tape(gpu_call *run, anyrnn_tape *tape, anyrnn_error *error)
 {
     if (tape->owner != run->compiled->owner || tape->owned_bytes < run->tape_bytes) {
         ar_release_device_tape(tape);
-        AR_TRY(ar_allocate_on_device(run->tape_bytes, "the tape", &tape->owned, error));
+        AR_TRY(run->device->driver->allocate(run->device, run->tape_bytes, "the tape", &tape->owned,
+                                             error));
         tape->owned_bytes = run->tape_bytes;
         AR_TRY(ar_device_acquire(run->compiled->owner, &tape->owner, error));
     }
@@ -33,7 +66,7 @@ static anyrnn_status reserve_own_tape(cuda_call *run, anyrnn_tape *tape, anyrnn_
     return ANYRNN_OK;
 }
 
-static anyrnn_status prepare_tape(cuda_call *run, anyrnn_error *error)
+static anyrnn_status prepare_tape(gpu_call *run, anyrnn_error *error)
 {
     const device_call *call = run->call;
     if (!call->tape)
@@ -46,7 +79,7 @@ static anyrnn_status prepare_tape(cuda_call *run, anyrnn_error *error)
     return reserve_own_tape(run, call->tape, error);
 }
 
-static anyrnn_status find_scratch(cuda_call *run, bool *is_borrowed, anyrnn_error *error)
+anyrnn_status ar_take_callers_scratch(gpu_call *run, anyrnn_error *error)
 {
     anyrnn_launch launch = run->call->launch ? *run->call->launch : (anyrnn_launch){0};
     if ((uintptr_t)launch.workspace % WORKSPACE_ALIGNMENT != 0)
@@ -63,35 +96,28 @@ static anyrnn_status find_scratch(cuda_call *run, bool *is_borrowed, anyrnn_erro
         return AR_INVALID(error,
                           "launch.workspace_bytes is %" PRId64 ", expected at least %" PRId64,
                           launch.workspace_bytes, run->scratch_bytes);
-    AR_TRY(
-        ar_borrow_memory(run->device, run->scratch_bytes, run->streams[0], &run->scratch, error));
-    *is_borrowed = true;
     return ANYRNN_OK;
 }
 
-static anyrnn_status upload(const cuda_call *run, anyrnn_error *error)
+static anyrnn_status upload(const gpu_call *run, anyrnn_error *error)
 {
     for (int a = 0; a < run->work->arrays.count; a++) {
         const placed_array *array = &run->arrays[a];
         if (!array->host ||
             (run->work->arrays.items[a].home == HOME_OUTPUT && !ar_call_adds_to(run, a)))
             continue;
-        AR_TRY(run->call->launch ? ar_queue_upload(run, array, error)
-                                 : AR_DRIVER(error, cuMemcpyHtoDAsync_v2, array->address,
-                                             array->host, (size_t)array->bytes, run->streams[0]));
+        AR_TRY(run->device->driver->upload(run, array, error));
     }
     return ANYRNN_OK;
 }
 
-static anyrnn_status download_array(const cuda_call *run, int index, anyrnn_error *error)
+static anyrnn_status download_array(const gpu_call *run, int index, anyrnn_error *error)
 {
     const placed_array *array = &run->arrays[index];
-    return array->host ? AR_DRIVER(error, cuMemcpyDtoHAsync_v2, array->host, array->address,
-                                   (size_t)array->bytes, run->streams[0])
-                       : ANYRNN_OK;
+    return array->host ? run->device->driver->download(run, array, error) : ANYRNN_OK;
 }
 
-static anyrnn_status download(const cuda_call *run, anyrnn_error *error)
+static anyrnn_status download(const gpu_call *run, anyrnn_error *error)
 {
     for (int a = 0; a < run->work->arrays.count; a++)
         if (run->work->arrays.items[a].home == HOME_OUTPUT)
@@ -105,13 +131,14 @@ static anyrnn_status download(const cuda_call *run, anyrnn_error *error)
 }
 
 /* The program keeps its frozen variables whole, among its constants. */
-static anyrnn_status create_constants(cuda_call *run, anyrnn_error *error)
+static anyrnn_status create_constants(gpu_call *run, anyrnn_error *error)
 {
     const plan *of = run->work->program->plan;
-    AR_TRY(ar_allocate_on_device(run->constant_bytes, "constants and frozen parameters",
-                                 &run->compiled->constants, error));
+    AR_TRY(run->device->driver->allocate(run->device, run->constant_bytes,
+                                         "constants and frozen parameters",
+                                         &run->compiled->constants, error));
     for (int i = 0; of->frozen && i < of->graph->variables.count; i++) {
-        if (ar_is_in_device_memory(run->call->variables[i]))
+        if (ar_is_on_device(run, run->call->variables[i]))
             return AR_INVALID(error, "frozen[%d] (%s) is in device memory, expected host memory", i,
                               of->graph->variables.items[i]->name);
         run->arrays[of->graph->inputs.count + i].host = run->call->variables[i];
@@ -119,12 +146,12 @@ static anyrnn_status create_constants(cuda_call *run, anyrnn_error *error)
     return ANYRNN_OK;
 }
 
-static anyrnn_status queue_call(cuda_call *run, anyrnn_error *error)
+anyrnn_status ar_queue_call(gpu_call *run, anyrnn_error *error)
 {
     const device_call *call = run->call;
     ar_place_arrays(run, call->tape ? call->tape->on_device : NULL);
     AR_TRY(upload(run, error));
-    AR_TRY(ar_queue_jobs(run, error));
+    AR_TRY(run->device->driver->queue_jobs(run, error));
     if (call->schedule)
         ar_summarize_work(run->work, call->schedule);
     if (call->schedule && call->launch)
@@ -132,42 +159,16 @@ static anyrnn_status queue_call(cuda_call *run, anyrnn_error *error)
     return download(run, error);
 }
 
-static anyrnn_status run_on_lanes(cuda_call *run, anyrnn_error *error)
-{
-    const anyrnn_launch *launch = run->call->launch;
-    memcpy(run->streams, run->lanes->streams, sizeof run->streams);
-    if (launch)
-        run->streams[0] = launch->stream;
-    bool is_borrowed = false;
-    AR_TRY(find_scratch(run, &is_borrowed, error));
-    anyrnn_status status = queue_call(run, error);
-    if (is_borrowed)
-        ar_cuda.cuMemFreeAsync(run->scratch, run->streams[0]);
-    int waited = launch ? 0 : ar_cuda.cuStreamSynchronize(run->streams[0]);
-    return status != ANYRNN_OK ? status : ar_check_driver(waited, "cuStreamSynchronize", error);
-}
-
-/* What tells the call's stream from others. One handle stands for every thread's default stream. */
-static const void *stream_identity(const cuda_call *run)
-{
-    static _Thread_local char this_thread;
-    const anyrnn_launch *launch = run->call->launch;
-    if (!launch)
-        return run->device;
-    return (uintptr_t)launch->stream == CUDA_STREAM_OF_THREAD ? &this_thread : launch->stream;
-}
-
-static anyrnn_status run_measured(cuda_call *run, void *unused, anyrnn_error *error)
+static anyrnn_status run_measured(gpu_call *run, void *unused, anyrnn_error *error)
 {
     (void)unused;
     AR_TRY(run->call->part == PART_SETUP ? create_constants(run, error) : prepare_tape(run, error));
     if (run->call->part == PART_SETUP && run->constant_bytes == 0)
         return ANYRNN_OK;
-    AR_TRY(ar_borrow_lanes(run->device, stream_identity(run), &run->lanes, error));
-    return run_on_lanes(run, error);
+    return run->device->driver->run(run, error);
 }
 
-static anyrnn_status fill_report(cuda_call *run, void *context, anyrnn_error *error)
+static anyrnn_status fill_report(gpu_call *run, void *context, anyrnn_error *error)
 {
     (void)error;
     anyrnn_report *report = context;
@@ -178,37 +179,36 @@ static anyrnn_status fill_report(cuda_call *run, void *context, anyrnn_error *er
 }
 
 /* Measures a call, and then does `action` with it. */
-typedef anyrnn_status call_action(cuda_call *run, void *context, anyrnn_error *error);
+typedef anyrnn_status call_action(gpu_call *run, void *context, anyrnn_error *error);
 
 static anyrnn_status with_call(const executable *compiled, const device_call *call,
                                call_action *action, void *context, anyrnn_error *error)
 {
     /* Its variants grow under its lock. */
-    cuda_call run = {(executable *)compiled, compiled->device, call, action == fill_report};
-    int capture_mode;
-    AR_TRY(ar_enter_device(run.device, &capture_mode, error));
+    gpu_call run = {(executable *)compiled, compiled->device, call, action == fill_report};
+    int saved;
+    AR_TRY(run.device->driver->enter(run.device, &saved, error));
     anyrnn_status status = ar_measure_call(&run, error);
     if (status == ANYRNN_OK)
         status = action(&run, context, error);
-    ar_give_back(run.device, run.lanes, run.blas);
-    ar_leave_device(capture_mode);
+    run.device->driver->leave(run.device, saved);
     free(run.scans);
     free(run.arrays);
     return status;
 }
 
-anyrnn_status ar_cuda_run(const executable *compiled, const device_call *call, anyrnn_error *error)
+anyrnn_status ar_gpu_run(const executable *compiled, const device_call *call, anyrnn_error *error)
 {
     return with_call(compiled, call, run_measured, NULL, error);
 }
 
-anyrnn_status ar_cuda_set_up(executable *compiled, const device_call *call, anyrnn_error *error)
+anyrnn_status ar_gpu_set_up(executable *compiled, const device_call *call, anyrnn_error *error)
 {
     return with_call(compiled, call, run_measured, NULL, error);
 }
 
-anyrnn_status ar_cuda_explain(const executable *compiled, const device_call *call,
-                              anyrnn_report *report, anyrnn_error *error)
+anyrnn_status ar_gpu_explain(const executable *compiled, const device_call *call,
+                             anyrnn_report *report, anyrnn_error *error)
 {
     return with_call(compiled, call, fill_report, report, error);
 }

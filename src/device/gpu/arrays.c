@@ -1,12 +1,22 @@
-/* arrays.c: the jobs that the kernels of utilities.cu do. */
-#include "device/cuda/state.h"
+/* arrays.c: the jobs that the kernels of utilities.h do. */
+#include "device/gpu/call.h"
 #include "device/strided.h"
 
 _Static_assert((int)COPIED_AXES == (int)MOST_AXES, "a copy takes any array");
 
-static int64_t blocks_for(const cuda_call *run, int64_t count, int threads)
+static int64_t blocks_for(const gpu_call *run, int64_t count, int threads)
 {
     return ar_min(ar_divide_up(count, threads), 32 * (int64_t)run->device->target.processors);
+}
+
+static int threads_of(const gpu_call *run)
+{
+    return run->device->target.utility_threads;
+}
+
+static anyrnn_status launch(const gpu_call *run, int lane, utility_launch of, anyrnn_error *error)
+{
+    return of.blocks > 0 ? run->device->driver->launch_utility(run, lane, of, error) : ANYRNN_OK;
 }
 
 /* ---- Copies */
@@ -16,7 +26,7 @@ typedef struct strided {
     strided_axes axes;
 } strided;
 
-static strided strided_view(const cuda_call *run, int array, const shape *of)
+static strided strided_view(const gpu_call *run, int array, const shape *of)
 {
     return (strided){ar_typed_view(run, (gpu_view){array}),
                      ar_dense_axes(of, run->call->dimensions)};
@@ -31,8 +41,8 @@ static typed_array first_element(const strided *of)
 }
 
 /* Over the sizes of `to`. Axes that follow on in both become one, which spares divisions. */
-static anyrnn_status copy(const cuda_call *run, const strided *to, const strided *from,
-                          bool counts_up, cuda_handle stream, anyrnn_error *error)
+static anyrnn_status copy(const gpu_call *run, const strided *to, const strided *from,
+                          bool counts_up, int lane, anyrnn_error *error)
 {
     copy_arguments made = {first_element(to), first_element(from),
                            ar_count_between(&to->axes, 0, to->axes.rank), .counts_up = counts_up};
@@ -46,39 +56,42 @@ static anyrnn_status copy(const cuda_call *run, const strided *to, const strided
         made.to_strides[own] = to->axes.strides[axis];
         made.from_strides[own] = from->axes.strides[axis];
     }
-    return ar_launch(run->device->utilities.copy_array,
-                     to->array.data ? blocks_for(run, made.count, UTILITY_THREADS) : 0,
-                     UTILITY_THREADS, 0, &made, stream, error);
+    return launch(
+        run, lane,
+        (utility_launch){UTILITY_copy_array,
+                         to->array.data ? blocks_for(run, made.count, threads_of(run)) : 0,
+                         threads_of(run), 0, &made},
+        error);
 }
 
-anyrnn_status ar_queue_zeros(const cuda_call *run, typed_array to, int64_t rows, int64_t width,
-                             int64_t pitch, cuda_handle stream, anyrnn_error *error)
+anyrnn_status ar_queue_zeros(const gpu_call *run, typed_array to, int64_t rows, int64_t width,
+                             int64_t pitch, int lane, anyrnn_error *error)
 {
     strided block = {to, {0, 2, {rows, width}, {pitch, 1}}};
-    return to.adds ? ANYRNN_OK : copy(run, &block, &(strided){0}, false, stream, error);
+    return to.adds ? ANYRNN_OK : copy(run, &block, &(strided){0}, false, lane, error);
 }
 
-static anyrnn_status round_sum(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status round_sum(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
     strided to = {ar_typed_view(run, job->c),
                   {0, 2, {job->product.depth, job->product.width}, {job->c.pitch, 1}}};
     strided from = {ar_typed_view(run, job->a), .axes.strides = {job->a.pitch, 1}};
-    return copy(run, &to, &from, false, run->streams[job->lane], error);
+    return copy(run, &to, &from, false, job->lane, error);
 }
 
-static strided operand_view(const cuda_call *run, const plan_task *task, int index)
+static strided operand_view(const gpu_call *run, const plan_task *task, int index)
 {
     return strided_view(run, task->operands.items[index], &task->operation->operands[index]->shape);
 }
 
-static anyrnn_status concat(const cuda_call *run, const gpu_job *job, strided to,
+static anyrnn_status concat(const gpu_call *run, const gpu_job *job, strided to,
                             anyrnn_error *error)
 {
     int axis = job->task->operation->is.axis;
     for (int i = 0; i < job->task->operands.count; i++) {
         strided part = operand_view(run, job->task, i);
         to.axes.sizes[axis] = part.axes.sizes[axis];
-        AR_TRY(copy(run, &to, &part, false, run->streams[job->lane], error));
+        AR_TRY(copy(run, &to, &part, false, job->lane, error));
         to.axes.first += part.axes.sizes[axis] * to.axes.strides[axis];
     }
     return ANYRNN_OK;
@@ -86,24 +99,27 @@ static anyrnn_status concat(const cuda_call *run, const gpu_job *job, strided to
 
 /* ---- Reductions and lookups */
 
-static anyrnn_status reduce(const cuda_call *run, const gpu_job *job, reduce_arguments made,
+static anyrnn_status reduce(const gpu_call *run, const gpu_job *job, reduce_arguments made,
                             anyrnn_error *error)
 {
+    int threads = run->device->target.wide_utility_threads;
     /* Long axes get more threads to a column; 8 columns still read whole sectors. */
-    int most_columns = made.length > 128 ? 8 : made.length > 4 ? WARP : WIDE_UTILITY_THREADS;
-    for (made.columns = 1; made.columns < made.inner && made.columns < most_columns;)
+    int most_columns = made.length > 128 ? 8 : made.length > 4 ? WARP : threads;
+    for (made.columns = 1;
+         made.columns < made.inner && made.columns < ar_min(most_columns, threads);)
         made.columns *= 2;
     int64_t strips = made.to.data ? made.outer * ar_divide_up(made.inner, made.columns) : 0;
-    return ar_launch(run->device->utilities.reduce_array, blocks_for(run, strips, 1),
-                     WIDE_UTILITY_THREADS, WIDE_UTILITY_THREADS * sizeof(double), &made,
-                     run->streams[job->lane], error);
+    return launch(run, job->lane,
+                  (utility_launch){UTILITY_reduce_array, blocks_for(run, strips, 1), threads,
+                                   threads * (int)sizeof(double), &made},
+                  error);
 }
 
-static anyrnn_status look_up(const cuda_call *run, const gpu_job *job, const strided *table,
+static anyrnn_status look_up(const gpu_call *run, const gpu_job *job, const strided *table,
                              const strided *rows, anyrnn_error *error)
 {
     strided indices = operand_view(run, job->task, 1);
-    cuda_handle stream = run->streams[job->lane];
+    int lane = job->lane;
     lookup_arguments made = {table->array,
                              indices.array,
                              rows->array,
@@ -111,22 +127,26 @@ static anyrnn_status look_up(const cuda_call *run, const gpu_job *job, const str
                              table->axes.strides[0],
                              ar_count_between(&indices.axes, 0, indices.axes.rank)};
     if (job->task->operation->op == OP_GATHER)
-        return ar_launch(run->device->utilities.gather_rows,
-                         blocks_for(run, made.count * made.width, UTILITY_THREADS), UTILITY_THREADS,
-                         0, &made, stream, error);
-    AR_TRY(ar_queue_zeros(run, made.table, made.height, made.width, made.width, stream, error));
-    int64_t strips = ar_max(1, ar_divide_up(made.width, UTILITY_THREADS));
+        return launch(run, lane,
+                      (utility_launch){UTILITY_gather_rows,
+                                       blocks_for(run, made.count * made.width, threads_of(run)),
+                                       threads_of(run), 0, &made},
+                      error);
+    AR_TRY(ar_queue_zeros(run, made.table, made.height, made.width, made.width, lane, error));
+    int64_t strips = ar_max(1, ar_divide_up(made.width, threads_of(run)));
     made.owners =
         ar_min(made.height, ar_divide_up(4 * (int64_t)run->device->target.processors, strips));
     made.table.adds = true;
-    return ar_launch(run->device->utilities.scatter_rows, made.owners * strips, UTILITY_THREADS,
-                     UTILITY_THREADS * sizeof(i64), &made, stream, error);
+    return launch(run, lane,
+                  (utility_launch){UTILITY_scatter_rows, made.owners * strips, threads_of(run),
+                                   threads_of(run) * (int)sizeof(i64), &made},
+                  error);
 }
 
-static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status queue_operation(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
     const node *operation = job->task->operation;
-    cuda_handle stream = run->streams[job->lane];
+    int lane = job->lane;
     strided to = strided_view(run, job->c.array, &operation->shape);
     strided from = operation->operand_count > 0 ? operand_view(run, job->task, 0) : (strided){0};
     int axis = operation->is.axis;
@@ -134,10 +154,10 @@ static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, a
         return ANYRNN_OK;
     switch (operation->op) {
     case OP_COUNT:
-        from.array.number = (double)ar_size_in_run(operation->is.start, run->call->dimensions);
-        return copy(run, &to, &from, false, stream, error);
+        from.array.number = ar_size_in_run(operation->is.start, run->call->dimensions);
+        return copy(run, &to, &from, false, lane, error);
     case OP_RANGE:
-        return copy(run, &to, &from, true, stream, error);
+        return copy(run, &to, &from, true, lane, error);
     case OP_CONCAT:
         return concat(run, job, to, error);
     case OP_REDUCE:
@@ -152,33 +172,35 @@ static anyrnn_status queue_operation(const cuda_call *run, const gpu_job *job, a
         return look_up(run, job, &to, &from, error);
     default:
         from.axes = ar_rearranged(operation, from.axes);
-        return copy(run, &to, &from, false, stream, error);
+        return copy(run, &to, &from, false, lane, error);
     }
 }
 
 /* ---- Tokens */
 
-static const void *address_of(const cuda_call *run, const node *input)
+static const void *address_of(const gpu_call *run, const node *input)
 {
     return input ? run->arrays[input->is.index].address : NULL;
 }
 
-static anyrnn_status queue_tables(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status queue_tables(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
     const anyrnn_scan *scan = job->task->loop->scan;
     listing_arguments made = {ar_scan_of(run, job)->sizes, address_of(run, scan->lengths),
                               address_of(run, scan->mask), address_of(run, scan->reset),
                               .is_packed = scan->layout == ANYRNN_PACKED};
     made.packed_rows = made.is_packed ? ar_size_in_run(scan->tokens, run->call->dimensions) : 0;
-    int shared_bytes = UTILITY_THREADS / WARP * sizeof(i64);
-    const utility_kernels *kernels = &run->device->utilities;
-    AR_TRY(ar_launch(kernels->count_tokens, 1, UTILITY_THREADS, shared_bytes, &made,
-                     run->streams[job->lane], error));
-    return ar_launch(kernels->list_tokens, blocks_for(run, made.scan.batch, 1), UTILITY_THREADS,
-                     shared_bytes, &made, run->streams[job->lane], error);
+    int shared_bytes = threads_of(run) * (int)sizeof(i64);
+    AR_TRY(launch(run, job->lane,
+                  (utility_launch){UTILITY_count_tokens, 1, threads_of(run), shared_bytes, &made},
+                  error));
+    return launch(run, job->lane,
+                  (utility_launch){UTILITY_list_tokens, blocks_for(run, made.scan.batch, 1),
+                                   threads_of(run), shared_bytes, &made},
+                  error);
 }
 
-static anyrnn_status clear_padding(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status clear_padding(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
     const measured_scan *scan = ar_scan_of(run, job);
     int64_t rows =
@@ -187,34 +209,22 @@ static anyrnn_status clear_padding(const cuda_call *run, const gpu_job *job, any
     if (scan->is_counted && scan->sizes.tokens == rows)
         return ANYRNN_OK;
     return ar_queue_zeros(run, ar_typed_view(run, job->c), rows, job->product.width, job->c.pitch,
-                          run->streams[job->lane], error);
+                          job->lane, error);
 }
 
-anyrnn_status ar_queue_surplus(const cuda_call *run, const gpu_job *job, gpu_view view,
+anyrnn_status ar_queue_surplus(const gpu_call *run, const gpu_job *job, gpu_view view,
                                int64_t width, anyrnn_error *error)
 {
     surplus_arguments made = {ar_scan_of(run, job)->sizes, ar_typed_view(run, view), width,
                               view.pitch};
-    return ar_launch(run->device->utilities.clear_surplus,
-                     blocks_for(run, made.scan.tokens * width, 4 * UTILITY_THREADS),
-                     UTILITY_THREADS, 0, &made, run->streams[job->lane], error);
+    return launch(run, job->lane,
+                  (utility_launch){UTILITY_clear_surplus,
+                                   blocks_for(run, made.scan.tokens * width, 4 * threads_of(run)),
+                                   threads_of(run), 0, &made},
+                  error);
 }
 
-anyrnn_status ar_queue_upload(const cuda_call *run, const placed_array *array, anyrnn_error *error)
-{
-    for (int64_t done = 0, count = array->bytes / (int64_t)sizeof(i64); done < count;
-         done += UPLOADED_WORDS) {
-        upload_arguments made = {(i64 *)array->address + done,
-                                 ar_min(UPLOADED_WORDS, count - done)};
-        memcpy(made.words, array->host + done * (int64_t)sizeof(i64),
-               (size_t)made.count * sizeof(i64));
-        AR_TRY(ar_launch(run->device->utilities.upload_words, 1, UPLOADED_WORDS, 0, &made,
-                         run->streams[0], error));
-    }
-    return ANYRNN_OK;
-}
-
-anyrnn_status ar_queue_utility(const cuda_call *run, const gpu_job *job, anyrnn_error *error)
+anyrnn_status ar_queue_utility(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
 {
     if (job->kind == JOB_OPERATION)
         return queue_operation(run, job, error);
@@ -232,5 +242,5 @@ anyrnn_status ar_queue_utility(const cuda_call *run, const gpu_job *job, anyrnn_
                       error);
     strided to = strided_view(run, job->c.array, source->shape);
     strided from = strided_view(run, job->a.array, source->shape);
-    return copy(run, &to, &from, false, run->streams[job->lane], error);
+    return copy(run, &to, &from, false, job->lane, error);
 }

@@ -1,31 +1,18 @@
 /* measure.c: sizes a call's scans, finds its work, and lays out its memory. */
 #include "base/random.h"
-#include "device/cuda/state.h"
+#include "device/gpu/call.h"
 
 #include <stdlib.h>
 
 enum { ALIGNMENT = 256 };
 
-/* 0 for memory that the driver doesn't know. */
-static unsigned kind_of_memory(const void *pointer)
-{
-    unsigned kind = 0;
-    ar_cuda.cuPointerGetAttributes(1, &(int){CUDA_POINTER_KIND}, &(void *){&kind}, pointer);
-    return kind;
-}
-
-bool ar_is_in_device_memory(const void *pointer)
-{
-    return pointer && kind_of_memory(pointer) == CUDA_IN_DEVICE_MEMORY;
-}
-
-static const plan *plan_of(const cuda_call *run)
+static const plan *plan_of(const gpu_call *run)
 {
     return run->compiled->program.plan;
 }
 
 /* The caller's array for a buffer, or NULL. */
-static char *given_array(const cuda_call *run, int buffer)
+static char *given_array(const gpu_call *run, int buffer)
 {
     const plan_buffer *planned = &plan_of(run)->buffers.items[buffer];
     const device_call *call = run->call;
@@ -39,7 +26,7 @@ static char *given_array(const cuda_call *run, int buffer)
 
 /* ---- Scans */
 
-static void count_tokens(cuda_call *run, measured_scan *scan, const int64_t *lengths,
+static void count_tokens(gpu_call *run, measured_scan *scan, const int64_t *lengths,
                          const uint8_t *mask)
 {
     scan_arguments *sizes = &scan->sizes;
@@ -57,7 +44,7 @@ static void count_tokens(cuda_call *run, measured_scan *scan, const int64_t *len
 }
 
 /* What is in device memory can't be read here, and then only bounds the number of tokens. */
-static anyrnn_status measure_scan(cuda_call *run, const anyrnn_scan *scan, scan_class *class,
+static anyrnn_status measure_scan(gpu_call *run, const anyrnn_scan *scan, scan_class *class,
                                   anyrnn_error *error)
 {
     const device_call *call = run->call;
@@ -78,8 +65,8 @@ static anyrnn_status measure_scan(cuda_call *run, const anyrnn_scan *scan, scan_
     measured->chunks = class->chunks;
     run->lengths_digest = ar_mix64(run->lengths_digest + (class->form != FORM_DENSE));
 
-    bool reads_mask = mask && !call->launch && !ar_is_in_device_memory(mask);
-    if (ar_is_in_device_memory(lengths)) {
+    bool reads_mask = mask && !call->launch && !ar_is_on_device(run, mask);
+    if (ar_is_on_device(run, lengths)) {
         if (scan->layout == ANYRNN_PACKED)
             measured->sizes.tokens = ar_size_in_run(scan->tokens, call->dimensions);
         return ANYRNN_OK;
@@ -103,7 +90,7 @@ static scan_arguments chunk_of(scan_arguments scan, int chunk, int chunks, bool 
     return scan;
 }
 
-scan_arguments ar_chunk_of(const cuda_call *run, const gpu_job *job)
+scan_arguments ar_chunk_of(const gpu_call *run, const gpu_job *job)
 {
     return chunk_of(ar_scan_of(run, job)->sizes, job->chunk, job->chunks, job->task->loop->reverse);
 }
@@ -124,7 +111,7 @@ static int64_t table_bytes(const scan_arguments *sizes)
                    ar_times(sizes->tokens, sizeof(token_origin) + 1));
 }
 
-int64_t ar_rows_of(const cuda_call *run, const gpu_array *array)
+int64_t ar_rows_of(const gpu_call *run, const gpu_array *array)
 {
     if (array->extent == EXTENT_ROWS)
         return array->rows;
@@ -136,7 +123,7 @@ int64_t ar_rows_of(const cuda_call *run, const gpu_array *array)
     return scan->sizes.batch * (array->extent == EXTENT_STEPS ? 2 : 1);
 }
 
-static int64_t array_bytes(const cuda_call *run, const gpu_array *array)
+static int64_t array_bytes(const gpu_call *run, const gpu_array *array)
 {
     if (array->extent == EXTENT_SHAPE)
         return ar_times(ar_element_count(array->shape, run->call->dimensions),
@@ -146,19 +133,20 @@ static int64_t array_bytes(const cuda_call *run, const gpu_array *array)
     return ar_times(ar_rows_of(run, array), ar_times(array->pitch, ar_type_bytes(array->type)));
 }
 
-/* Products on different lanes run at once, so each lane has a workspace for cuBLAS. */
-static void lay_out_blas(cuda_call *run)
+/* Jobs on different lanes run at once, so each lane has a workspace. */
+static void lay_out_workspaces(gpu_call *run)
 {
+    const gpu_driver *driver = run->device->driver;
     int64_t bytes[LANE_COUNT] = {0};
     for (int j = 0; j < run->work->jobs.count; j++) {
         const gpu_job *job = &run->work->jobs.items[j];
-        bytes[job->lane] = ar_max(bytes[job->lane], ar_blas_bytes(run, job, false));
+        bytes[job->lane] = ar_max(bytes[job->lane], driver->workspace_bytes(run, job, false));
         for (int i = 0; i < job->body.count; i++)
             bytes[job->lane] =
-                ar_max(bytes[job->lane], ar_blas_bytes(run, &job->body.items[i], true));
+                ar_max(bytes[job->lane], driver->workspace_bytes(run, &job->body.items[i], true));
     }
     for (int lane = 0; lane < LANE_COUNT; lane++)
-        run->blas_offsets[lane] = claim(&run->scratch_bytes, bytes[lane]);
+        run->workspace_offsets[lane] = claim(&run->scratch_bytes, bytes[lane]);
 }
 
 /* Lengths and seeds. */
@@ -173,7 +161,7 @@ static bool may_stay_on_host(const plan *of, int buffer)
     return found;
 }
 
-static anyrnn_status refuse_memory(const cuda_call *run, int buffer, anyrnn_error *error)
+static anyrnn_status refuse_memory(const gpu_call *run, int buffer, anyrnn_error *error)
 {
     const anyrnn_graph *graph = plan_of(run)->graph;
     const plan_buffer *planned = &plan_of(run)->buffers.items[buffer];
@@ -192,7 +180,7 @@ static anyrnn_status refuse_memory(const cuda_call *run, int buffer, anyrnn_erro
 }
 
 /* An array that the call doesn't need keeps no address. */
-static anyrnn_status lay_out_given(cuda_call *run, int buffer, anyrnn_error *error)
+static anyrnn_status lay_out_given(gpu_call *run, int buffer, anyrnn_error *error)
 {
     const device_call *call = run->call;
     placed_array *placed = &run->arrays[buffer];
@@ -205,15 +193,15 @@ static anyrnn_status lay_out_given(cuda_call *run, int buffer, anyrnn_error *err
         placed->offset = claim(&run->scratch_bytes, placed->bytes);
     if (!given || run->only_explains)
         return ANYRNN_OK;
-    unsigned kind = kind_of_memory(given);
-    bool is_on_device = kind == CUDA_IN_DEVICE_MEMORY;
-    if (call->launch ? !may_be_copied && kind == 0 : is_on_device)
+    memory_kind kind = run->device->driver->kind_of(given);
+    bool is_on_device = kind == MEMORY_ON_DEVICE;
+    if (call->launch ? !may_be_copied && kind == MEMORY_UNKNOWN : is_on_device)
         return refuse_memory(run, buffer, error);
     *(may_be_copied && !is_on_device ? &placed->host : &placed->address) = given;
     return ANYRNN_OK;
 }
 
-static anyrnn_status lay_out_arrays(cuda_call *run, anyrnn_error *error)
+static anyrnn_status lay_out_arrays(gpu_call *run, anyrnn_error *error)
 {
     const gpu_array *arrays = run->work->arrays.items;
     placed_array *placed = run->arrays;
@@ -233,14 +221,14 @@ static anyrnn_status lay_out_arrays(cuda_call *run, anyrnn_error *error)
         else
             AR_TRY(lay_out_given(run, a, error));
     }
-    lay_out_blas(run);
+    lay_out_workspaces(run);
     if (run->scratch_bytes >= AR_TOO_LARGE || run->tape_bytes >= AR_TOO_LARGE)
         return AR_INVALID(error,
                           "the sizes are too large: the byte count of scratch or tape overflows");
     return ANYRNN_OK;
 }
 
-static bool is_plain(const cuda_call *run)
+static bool is_plain(const gpu_call *run)
 {
     const device_call *call = run->call;
     for (int b = 0; b < plan_of(run)->buffers.count; b++) {
@@ -255,7 +243,7 @@ static bool is_plain(const cuda_call *run)
     return true;
 }
 
-anyrnn_status ar_measure_call(cuda_call *run, anyrnn_error *error)
+anyrnn_status ar_measure_call(gpu_call *run, anyrnn_error *error)
 {
     const anyrnn_graph *graph = plan_of(run)->graph;
     size_t scan_bytes =
@@ -276,7 +264,7 @@ anyrnn_status ar_measure_call(cuda_call *run, anyrnn_error *error)
     return lay_out_arrays(run, error);
 }
 
-static char *home_of(const cuda_call *run, int array, char *tape)
+static char *home_of(const gpu_call *run, int array, char *tape)
 {
     buffer_home home = run->work->arrays.items[array].home;
     if (home == HOME_CONSTANTS || (home == HOME_VARIABLE && plan_of(run)->frozen))
@@ -286,7 +274,7 @@ static char *home_of(const cuda_call *run, int array, char *tape)
     return home == HOME_SCRATCH || run->arrays[array].host ? run->scratch : NULL;
 }
 
-void ar_place_arrays(cuda_call *run, char *tape)
+void ar_place_arrays(gpu_call *run, char *tape)
 {
     for (int a = 0; a < run->work->arrays.count; a++) {
         const gpu_array *array = &run->work->arrays.items[a];

@@ -1,8 +1,19 @@
 /* arguments.h: what kernels are launched with. Both the library and the kernels include this. */
-#ifndef AR_CUDA_ARGUMENTS_H
-#define AR_CUDA_ARGUMENTS_H
+#ifndef AR_GPU_ARGUMENTS_H
+#define AR_GPU_ARGUMENTS_H
 
+/* OpenCL's arguments hold no pointers, so an address there is a number, and AT gives its pointer.
+ */
+#ifdef __OPENCL_VERSION__
+typedef long i64;
+#define GLOBAL __global
+#define ADDRESS(type) ulong
+#else
 typedef long long i64;
+#define GLOBAL
+#define ADDRESS(type) type * /* NOLINT(bugprone-macro-parentheses): a type */
+#endif
+#define AT(type, address) ((GLOBAL type *)(address)) /* NOLINT(bugprone-macro-parentheses) */
 
 /* Where a token came from. `position` is its row in the caller's sequences. */
 typedef struct token_origin {
@@ -16,10 +27,10 @@ enum { GAP_HAS_RESET = 1, GAP_HAS_FIRST_RESET = 2 };
  * them, the real tokens are numbered row after row. */
 typedef struct scan_arguments {
     i64 steps, batch;
-    i64 tokens;  /* with tables, at most this many */
-    i64 *starts; /* [batch + 1] */
-    token_origin *origins;
-    unsigned char *gaps; /* a row's begin at starts[row] + row */
+    i64 tokens;          /* with tables, at most this many */
+    ADDRESS(i64) starts; /* [batch + 1] */
+    ADDRESS(token_origin) origins;
+    ADDRESS(unsigned char) gaps; /* a row's begin at starts[row] + row */
     /* The chunk. Steps count in the loop's direction. */
     i64 first_step, end_step, first_token, end_token;
     i64 step; /* for a kernel that is launched once a step */
@@ -28,16 +39,17 @@ typedef struct scan_arguments {
 
 typedef struct listing_arguments {
     scan_arguments scan;
-    const i64 *lengths;
-    const unsigned char *mask, *reset;
+    ADDRESS(const i64) lengths;
+    ADDRESS(const unsigned char) mask;
+    ADDRESS(const unsigned char) reset;
     i64 packed_rows; /* of the packed sequences */
     int is_packed;
 } listing_arguments;
 
 /* An array whose anyrnn_type is known only at run time. With no memory it reads as `number`. */
 typedef struct typed_array {
-    char *data;
-    double number;
+    ADDRESS(char) data;
+    i64 number;
     int type;
     int adds; /* whether writing adds to what is there */
 } typed_array;
@@ -72,23 +84,22 @@ typedef struct surplus_arguments {
     i64 width, pitch;
 } surplus_arguments;
 
-enum { OUTER_TILE = 64, OUTER_TILE_BYTES = OUTER_TILE * OUTER_TILE * 4 };
+/* The kernels of utilities.h: X(name, its arguments) */
+#define UTILITIES(X)                                                                               \
+    X(copy_array, copy_arguments)                                                                  \
+    X(reduce_array, reduce_arguments)                                                              \
+    X(gather_rows, lookup_arguments)                                                               \
+    X(scatter_rows, lookup_arguments)                                                              \
+    X(clear_surplus, surplus_arguments)                                                            \
+    X(count_tokens, listing_arguments) X(list_tokens, listing_arguments)
 
-/* c [height, width] = the transpose of a [rows, height] times b [rows, width] */
-typedef struct outer_arguments {
-    const char *a, *b;
-    char *c, *partials; /* a tile for each block */
-    i64 a_pitch, b_pitch, c_pitch;
-    i64 rows, height, width, split_rows;
-    int splits, tiles_across, adds;
-} outer_arguments;
-
-enum { UPLOADED_WORDS = 256 };
-
-typedef struct upload_arguments {
-    i64 *to, count, words[UPLOADED_WORDS];
-} upload_arguments;
-
-enum { UTILITY_THREADS = 256, WIDE_UTILITY_THREADS = 1024 };
+/* The addresses in each, for a driver that must be told of them: X(a number for its allocation,
+ * field). */
+#define SCAN_ADDRESSES(X) X(0, scan.starts) X(0, scan.origins) X(0, scan.gaps)
+#define copy_arguments_ADDRESSES(X) X(0, to.data) X(1, from.data)
+#define reduce_arguments_ADDRESSES(X) X(0, to.data) X(1, from.data)
+#define lookup_arguments_ADDRESSES(X) X(0, table.data) X(1, indices.data) X(2, rows.data)
+#define surplus_arguments_ADDRESSES(X) SCAN_ADDRESSES(X) X(1, array.data)
+#define listing_arguments_ADDRESSES(X) SCAN_ADDRESSES(X) X(1, lengths) X(2, mask) X(3, reset)
 
 #endif

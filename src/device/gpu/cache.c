@@ -1,5 +1,5 @@
 /* cache.c: a file for each key, holding the image and then a digest of both. */
-#include "device/cuda/cache.h"
+#include "device/gpu/cache.h"
 
 #include "base/random.h"
 
@@ -31,6 +31,11 @@ void ar_add_to_key(cache_key *key, const void *bytes, size_t count)
     }
 }
 
+void ar_add_text_to_key(cache_key *key, const char *text)
+{
+    ar_add_to_key(key, text, strlen(text));
+}
+
 static bool name_file(char *path, const char *folder, cache_key key, const char *ending)
 {
     return folder && snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 "%s", folder,
@@ -50,7 +55,7 @@ static char *read_checked(FILE *file, size_t bytes, cache_key key)
     return NULL;
 }
 
-char *ar_read_cache(const char *folder, cache_key key)
+char *ar_read_cache(const char *folder, cache_key key, size_t *bytes)
 {
     char path[PATH_MAX];
     struct stat status;
@@ -60,7 +65,8 @@ char *ar_read_cache(const char *folder, cache_key key)
     FILE *file = fopen(path, "rbe");
     if (!file)
         return NULL;
-    char *image = read_checked(file, (size_t)status.st_size - sizeof key, key);
+    *bytes = (size_t)status.st_size - sizeof key;
+    char *image = read_checked(file, *bytes, key);
     fclose(file);
     return image;
 }
