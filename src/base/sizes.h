@@ -39,6 +39,14 @@ static inline int64_t ar_round_up(int64_t size, int64_t unit)
     return ar_divide_up(size, unit) * unit;
 }
 
+/* Takes `bytes` of some memory after the `used` ones, and returns where they start. */
+static inline int64_t ar_claim(int64_t *used, int64_t bytes, int64_t alignment)
+{
+    int64_t offset = *used;
+    *used = ar_plus(offset, ar_round_up(bytes, alignment));
+    return offset;
+}
+
 typedef struct span {
     int64_t first, count;
 } span;

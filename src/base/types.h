@@ -30,6 +30,12 @@ static inline bool ar_is_unsigned(anyrnn_type type)
     return type == ANYRNN_BOOL || type >= ANYRNN_UINT8;
 }
 
+/* As integers.h counts them. */
+static inline int ar_integer_bits(anyrnn_type type)
+{
+    return type == ANYRNN_BOOL ? 1 : 8 * (int)ar_type_bytes(type);
+}
+
 /* Contractions read every type. Other kernels get the rest converted. */
 static inline bool ar_all_kernels_read(anyrnn_type type)
 {

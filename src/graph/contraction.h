@@ -34,7 +34,7 @@ typedef enum aggregation {
 struct contraction {
     aggregation aggregation;
     /* The term: FN_COPY of one operand, ANYRNN_MULTIPLY, ANYRNN_ADD or ANYRNN_EQUAL of two, or
-     * FN_WHERE_EQUAL of three. */
+     * FN_WHERE_EQUAL of three. Further operands only limit the indices. */
     int function;
     /* Of the operands once converted, and of the result. Any float type means the graph's
      * arithmetic. */
@@ -43,6 +43,7 @@ struct contraction {
     affine result[MOST_AXES], operands[MOST_FACTORS][MOST_AXES];
     constraint constraints[MOST_CONSTRAINTS];
     const char *index_names[MOST_INDICES]; /* for messages; may be NULL */
+    affine position;                       /* FN_POSITION's term */
 };
 
 /* All of these raise on a misfit, as the calls of build.h do, and can be differentiated. Integers
@@ -77,5 +78,19 @@ node *ar_tabulate(anyrnn_graph *graph, const affine *value, const shape *of, any
 /* For a program's outputs, which otherwise have the graph's type: this one has `type`. Nothing else
  * may use the node. */
 node *ar_output_as(anyrnn_graph *graph, node *x, anyrnn_type type);
+
+/* ---- Within the graph's own code */
+
+contraction ar_elementwise_form(int function, anyrnn_type type, node *const *operands, int count,
+                                const shape *result);
+
+/* rowwise.c. NULL if the contraction does not work row by row. */
+node *ar_contract_rows(anyrnn_graph *graph, const contraction *form, node *const *operands,
+                       const shape *result);
+
+bool ar_term_passes_gradient(const node *of, int operand);
+
+/* The gradient of an operand, where y has the gradient g and is not elementwise. */
+node *ar_contraction_rule(anyrnn_graph *graph, node *y, node *g, int operand);
 
 #endif

@@ -4,6 +4,7 @@
  * state[1], ..., final). The transpose of that shift is the same shift the other way, so the
  * gradient of a state is a state that runs in the opposite direction. */
 #include "graph/build.h"
+#include "graph/contraction.h"
 
 typedef struct differentiation {
     anyrnn_graph *graph;
@@ -31,6 +32,8 @@ static bool passes_gradient(const node *user, int operand)
 {
     if (user->op == OP_GATHER || user->op == OP_SCATTER)
         return operand == 0;
+    if (user->op == OP_CONTRACT)
+        return ar_term_passes_gradient(user, operand);
     if (user->op != OP_MAP)
         return user->op != OP_RANDOM;
     switch (user->is.function) {
@@ -172,6 +175,17 @@ static node *broadcast_rule(anyrnn_graph *graph, const node *x, node *g)
     return reshape_to(graph, g, x);
 }
 
+/* Exact arithmetic has the slopes of the same function of real numbers. */
+static node *exact_rule(anyrnn_graph *graph, const node *y, node *g, int operand)
+{
+    node *operands[3] = {0};
+    for (int i = 0; i < y->operand_count;
+         i++) /* as new nodes, so that a square is no special case */
+        operands[i] = ar_expand(graph, y->operands[i], NULL, &y->shape);
+    node *real = ar_map(graph, y->form->function, operands[0], operands[1], operands[2]);
+    return broadcast_rule(graph, y->operands[operand], map_rule(graph, real, g, operand));
+}
+
 static node *reduce_rule(anyrnn_graph *graph, node *y, node *g)
 {
     node *x = y->operands[0];
@@ -246,6 +260,9 @@ static node *rule(anyrnn_graph *graph, node *y, node *g, int operand)
         return ar_scatter(graph, g, y->operands[1], &x->shape);
     case OP_SCATTER:
         return ar_gather(graph, g, y->operands[1]);
+    case OP_CONTRACT:
+        return y->is.is_elementwise ? exact_rule(graph, y, g, operand)
+                                    : ar_contraction_rule(graph, y, g, operand);
     case OP_PRODUCT:
         return product_rule(graph, y, g, operand);
     case OP_OUTER:

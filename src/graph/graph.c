@@ -47,7 +47,7 @@ node *ar_add_node(anyrnn_graph *graph, const node *model)
     *added = *model;
     added->id = graph->nodes.count;
     added->graph = graph;
-    if (model->op != OP_INPUT && model->op != OP_VARIABLE)
+    if (model->op != OP_INPUT && model->op != OP_VARIABLE && !model->nest)
         added->type =
             model->op == OP_RESHAPE ? model->operands[0]->type : ar_arithmetic_type(graph->type);
     added->operands = AR_NEW(graph->scope, node *, model->operand_count);

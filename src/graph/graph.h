@@ -28,13 +28,15 @@ typedef enum node_op {
 
     /* Rearranging arrays */
     OP_RESHAPE,
-    OP_TRANSPOSE, /* axis, other_axis */
-    OP_BROADCAST, /* also a plain copy */
-    OP_REDUCE,    /* function, axis */
-    OP_SLICE,     /* axis, start */
-    OP_CONCAT,    /* axis */
-    OP_GATHER,    /* (table, indices) */
-    OP_SCATTER,   /* (rows, indices): sums rows into a table of zeros */
+    OP_TRANSPOSE,       /* axis, other_axis */
+    OP_BROADCAST,       /* also a plain copy */
+    OP_REDUCE,          /* function, axis */
+    OP_SLICE,           /* axis, start */
+    OP_CONCAT,          /* axis */
+    OP_GATHER,          /* (table, indices) */
+    OP_SCATTER,         /* (rows, indices): sums rows into a table of zeros */
+    OP_CONTRACT,        /* nest, is_elementwise, keeps_type; in the builder's form also `form` */
+    OP_STRIDED_PRODUCT, /* (a, b), nest. Row form only */
 
     /* Row by row. In row form, `start` is the first column taken from the array or matrix. */
     OP_MAP,     /* function. An operand may be a single row, a single column or both */
@@ -102,10 +104,13 @@ typedef struct node_attributes {
     /* A reset at step 0 cuts off the initial state of a forward pass, but not the final state of a
      * reverse one. A state's gradient travels the other way over the same cuts. */
     bool ignores_first_reset;
+    bool is_elementwise, keeps_type; /* see ar_exact and ar_output_as */
+    bool unused[6];
 } node_attributes;
 
 typedef struct anyrnn_value node;
 typedef struct contraction contraction;
+typedef struct nest nest;
 typedef AR_LIST(node *) node_list;
 
 struct anyrnn_value {
@@ -121,6 +126,8 @@ struct anyrnn_value {
     const int64_t *depths; /* OP_PRODUCT */
     node *carry;           /* OP_STATE */
     const char *name;      /* OP_INPUT, OP_VARIABLE */
+    const contraction *form;
+    const nest *nest;
 };
 
 struct anyrnn_scan {

@@ -3,16 +3,18 @@
  * A source node that works by row becomes *pieces*, one for each run of columns between its cuts.
  * Any other becomes an array. Either is turned into the other where a user needs that. */
 #include "base/sizes.h"
+#include "base/types.h"
 #include "graph/passes.h"
 
 typedef struct lowering {
     anyrnn_graph *graph; /* the one being made */
-    bool frozen;
+    bool frozen, for_gpu;
     int users_scans; /* these come first, and keep their ids */
     /* By source id */
     const cut_list *cuts;
     node ***pieces;
     node **arrays;
+    node **converted; /* of an array whose type only contractions read */
 } lowering;
 
 static int piece_count(const lowering *pass, const node *source)
@@ -181,8 +183,7 @@ static node *assemble(lowering *pass, node_op op, int layout, const node *source
     return add_array(pass, OP_ASSEMBLE, of, (node_attributes){0}, parts, count);
 }
 
-/* For matrices and uniform rows, which a device packs: the one use of a frozen variable itself. */
-static node *array_to_pack(lowering *pass, const node *source)
+static node *stored_array(lowering *pass, const node *source)
 {
     if (pass->arrays[source->id])
         return pass->arrays[source->id];
@@ -194,6 +195,18 @@ static node *array_to_pack(lowering *pass, const node *source)
     }
     return pass->arrays[source->id] =
                assemble(pass, OP_WRITE, ANYRNN_TIME_MAJOR, source, pieces, &source->shape);
+}
+
+/* For matrices and uniform rows, which a device packs: the one use of a frozen variable itself. */
+static node *array_to_pack(lowering *pass, const node *source)
+{
+    node *array = stored_array(pass, source);
+    if (ar_all_kernels_read(array->type))
+        return array;
+    if (!pass->converted[source->id])
+        pass->converted[source->id] =
+            ar_converted_array(pass->graph, array, ar_arithmetic_type(pass->graph->type));
+    return pass->converted[source->id];
 }
 
 static node *array_of(lowering *pass, const node *source)
@@ -381,8 +394,14 @@ static node *lower_array(lowering *pass, const node *source)
                         &source->shape);
     }
     node **operands = AR_NEW(pass->graph->scope, node *, source->operand_count);
-    for (int i = 0; i < source->operand_count; i++)
-        operands[i] = array_of(pass, source->operands[i]);
+    bool takes_any_type = source->op == OP_CONTRACT || source->op == OP_RESHAPE;
+    for (int i = 0; i < source->operand_count; i++) {
+        const node *operand = source->operands[i];
+        operands[i] = takes_any_type && !ar_is_float(operand->type) ? stored_array(pass, operand)
+                                                                    : array_of(pass, operand);
+    }
+    if (source->op == OP_CONTRACT)
+        return ar_lower_contraction(pass->graph, source, operands, pass->for_gpu);
     return add_array(pass, source->op, &source->shape, source->is, operands, source->operand_count);
 }
 
@@ -426,7 +445,7 @@ static void copy_declarations(lowering *pass, const anyrnn_graph *source)
 
 static void add_root(lowering *pass, node_op op, int index, const node *source)
 {
-    node *array = array_of(pass, source);
+    node *array = source->is.keeps_type ? stored_array(pass, source) : array_of(pass, source);
     const node *storage = array;
     while (storage->op == OP_RESHAPE)
         storage = storage->operands[0];
@@ -436,7 +455,7 @@ static void add_root(lowering *pass, node_op op, int index, const node *source)
 }
 
 anyrnn_graph *ar_lower(ar_scope *scope, const anyrnn_graph *source,
-                       const anyrnn_program_options *options)
+                       const anyrnn_program_options *options, bool for_gpu)
 {
     int count = source->nodes.count;
     node_list roots = {0};
@@ -452,9 +471,11 @@ anyrnn_graph *ar_lower(ar_scope *scope, const anyrnn_graph *source,
 
     lowering pass = {ar_new_graph(scope, source->type),
                      options->frozen != NULL,
+                     for_gpu,
                      source->scans.count,
                      ar_find_cuts(scope, source, needed),
                      AR_NEW(scope, node **, count),
+                     AR_NEW(scope, node *, count),
                      AR_NEW(scope, node *, count)};
     copy_declarations(&pass, source);
     for (int id = 0; id < count; id++)

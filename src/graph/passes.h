@@ -14,7 +14,11 @@
 /* Makes a new graph in `scope`. Its OUTPUT nodes number the outputs first, then the deferred ones.
  */
 anyrnn_graph *ar_lower(ar_scope *scope, const anyrnn_graph *source,
-                       const anyrnn_program_options *options);
+                       const anyrnn_program_options *options, bool for_gpu);
+
+/* products.c: a contraction of the builder's form, over `operands` in row form. */
+node *ar_lower_contraction(anyrnn_graph *graph, const node *source, node **operands, bool for_gpu);
+node *ar_converted_array(anyrnn_graph *graph, node *array, anyrnn_type type);
 
 /* Drops what no output needs, and merges each product of elements into the sum that it feeds. */
 void ar_simplify(anyrnn_graph *graph);

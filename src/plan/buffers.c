@@ -7,7 +7,8 @@ static int add_buffer(planner *pass, const node *of, buffer_home home, int index
     plan *made = pass->plan;
     plan_buffer buffer = {.home = home,
                           .index = index,
-                          .type = home == HOME_OUTPUT ? pass->graph->type : of->type,
+                          .type = home == HOME_OUTPUT && !of->is.keeps_type ? pass->graph->type
+                                                                            : of->type,
                           .shape = of->shape,
                           .scan = of->scan,
                           .part = ar_facts(pass, of)->part,
@@ -26,13 +27,14 @@ void ar_bind_leaves(planner *pass)
         add_buffer(pass, graph->variables.items[i], HOME_VARIABLE, i);
 }
 
-/* Sums are built up in their own memory, which must then have the arithmetic's type. */
+/* Sums are built up in their own memory, which must then have the arithmetic's type. A GPU finishes
+ * a sum over tokens before it rounds that. */
 static bool accumulates(const plan *of, const node *array)
 {
     for (int i = 0; array->op == OP_ASSEMBLE && i < array->operand_count; i++)
         if (array->operands[i]->op == OP_TOTAL || array->operands[i]->op == OP_OUTER)
-            return !of->sums_at_once;
-    return array->op == OP_SCATTER;
+            return !of->for_gpu;
+    return array->op == OP_SCATTER || (array->op == OP_STRIDED_PRODUCT && !of->for_gpu);
 }
 
 static bool is_made_in(const planner *pass, const node *array, plan_part part)
@@ -50,9 +52,11 @@ bool ar_bind_output_directly(planner *pass, const node *output)
     const node *array = output->operands[0];
     while (array->op == OP_RESHAPE && pass->uses[array->id] == 1)
         array = array->operands[0];
-    bool is_direct = pass->uses[array->id] == 1 && array->op != OP_INPUT &&
-                     array->op != OP_VARIABLE && is_made_in(pass, array, part) &&
-                     (array->type == pass->graph->type || !accumulates(pass->plan, array));
+    bool is_direct =
+        pass->uses[array->id] == 1 && array->op != OP_INPUT && array->op != OP_VARIABLE &&
+        is_made_in(pass, array, part) &&
+        (array->is.keeps_type || array->type == ar_arithmetic_type(pass->graph->type)) &&
+        (array->type == pass->graph->type || !accumulates(pass->plan, array));
     add_buffer(pass, is_direct ? array : output, HOME_OUTPUT, index);
     return is_direct;
 }
@@ -82,7 +86,8 @@ int ar_use_buffer(planner *pass, const node *of, plan_part part, int wave)
 static bool can_follow(const plan_buffer *later, const plan_buffer *earlier)
 {
     return later->part == earlier->part && later->first_wave > earlier->last_wave &&
-           later->scan == earlier->scan && ar_same_shape(&later->shape, &earlier->shape);
+           later->scan == earlier->scan && later->type == earlier->type &&
+           ar_same_shape(&later->shape, &earlier->shape);
 }
 
 void ar_share_scratch(planner *pass)

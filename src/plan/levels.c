@@ -2,6 +2,7 @@
  *
  * Rows can flow on within one loop for as long as all recurrences run the same way. A new wave is
  * needed where directions meet, and wherever a whole array must be finished first. */
+#include "graph/nest.h"
 #include "plan/planner.h"
 
 static bool is_constant(const planner *pass, const node *of, const bool *constant)
@@ -9,7 +10,8 @@ static bool is_constant(const planner *pass, const node *of, const bool *constan
     if (of->op == OP_VARIABLE)
         return pass->plan->frozen;
     if (of->op == OP_INPUT || of->op == OP_COUNT || of->op == OP_STATE || of->op == OP_OUTPUT ||
-        of->op == OP_UPDATE || !ar_shape_is_fixed(&of->shape))
+        of->op == OP_UPDATE || of->is.keeps_type || !ar_shape_is_fixed(&of->shape) ||
+        (of->nest && ar_uses_dimensions(of->nest)))
         return false;
     const anyrnn_scan *scan = of->scan;
     if (scan && (scan->steps != 1 || !ar_shape_is_fixed(&scan->batch) || scan->lengths ||

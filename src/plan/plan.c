@@ -47,7 +47,7 @@ static bool needs_task(planner *pass, const node *of)
 {
     if (of->op == OP_OUTPUT)
         return !ar_bind_output_directly(pass, of);
-    return of->op >= OP_COUNT && of->op <= OP_SCATTER && of->op != OP_RESHAPE;
+    return of->op >= OP_COUNT && of->op <= OP_STRIDED_PRODUCT && of->op != OP_RESHAPE;
 }
 
 static void deal_out_nodes(planner *pass)
@@ -86,12 +86,12 @@ static void build_task(planner *pass, plan_task *task, plan_part part, int wave)
 }
 
 const plan *ar_make_plan(ar_scope *scope, const anyrnn_graph *source,
-                         const anyrnn_program_options *options, bool sums_at_once)
+                         const anyrnn_program_options *options, bool for_gpu)
 {
     plan *made = AR_NEW(scope, plan, 1);
-    made->graph = ar_lower(scope, source, options);
+    made->graph = ar_lower(scope, source, options, for_gpu);
     made->frozen = options->frozen != NULL;
-    made->sums_at_once = sums_at_once;
+    made->for_gpu = for_gpu;
     made->output_counts[PART_MAIN] = (int)options->output_count;
     made->output_counts[PART_DEFERRED] = (int)options->deferred_count;
     ar_hoist(made->graph);

@@ -162,8 +162,7 @@ typedef AR_LIST(plan_wave) wave_list;
 typedef struct plan {
     anyrnn_graph *graph; /* in row form */
     bool frozen;
-    bool sums_at_once; /* the device finishes a sum over tokens before it rounds that for an output
-                        */
+    bool for_gpu;
     int output_counts[PART_COUNT];
     int task_count;
     AR_LIST(plan_buffer) buffers; /* the inputs come first, then the variables */
@@ -180,7 +179,7 @@ static inline bool ar_is_constant(const plan *of, const plan_array *array)
 
 /* Runs the passes and the planner. All memory comes from `scope`, and failures are raised there. */
 const plan *ar_make_plan(ar_scope *scope, const anyrnn_graph *source,
-                         const anyrnn_program_options *options, bool sums_at_once);
+                         const anyrnn_program_options *options, bool for_gpu);
 
 /* Prints one task, under a heading that the device supplies. */
 void ar_print_task(const plan *of, const plan_task *task, const anyrnn_report *report);

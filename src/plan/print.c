@@ -136,11 +136,19 @@ static void print_loop(const plan *of, const plan_loop *loop, const anyrnn_repor
 
 void ar_print_task(const plan *of, const plan_task *task, const anyrnn_report *report)
 {
-    static const char *const operations[] = {
-        [OP_COUNT] = "count",    [OP_RANGE] = "range",   [OP_TRANSPOSE] = "transpose",
-        [OP_BROADCAST] = "copy", [OP_REDUCE] = "reduce", [OP_SLICE] = "slice",
-        [OP_CONCAT] = "concat",  [OP_GATHER] = "gather", [OP_SCATTER] = "scatter",
-        [OP_OUTPUT] = "copy",    [OP_UPDATE] = "update"};
+    static const char *const operations[] = {[OP_COUNT] = "count",
+                                             [OP_RANGE] = "range",
+                                             [OP_TRANSPOSE] = "transpose",
+                                             [OP_BROADCAST] = "copy",
+                                             [OP_REDUCE] = "reduce",
+                                             [OP_SLICE] = "slice",
+                                             [OP_CONCAT] = "concat",
+                                             [OP_GATHER] = "gather",
+                                             [OP_SCATTER] = "scatter",
+                                             [OP_CONTRACT] = "contraction",
+                                             [OP_STRIDED_PRODUCT] = "strided product",
+                                             [OP_OUTPUT] = "copy",
+                                             [OP_UPDATE] = "update"};
     if (task->loop) {
         print_loop(of, task->loop, report);
         return;

@@ -112,6 +112,12 @@ void ar_print_schedule(const cpu_run *run, const anyrnn_report *report);
 void ar_run_operation(const cpu_run *run, const plan_task *task);
 void ar_accumulate_output(const cpu_run *run, int buffer, team_seat seat);
 
+/* contraction.c and strided_product.c. A job's lane is its share of the result. */
+double ar_contraction_ns(const node *operation, const int64_t *dimensions);
+void ar_run_contraction(const loop_job *job, const plan_task *task);
+int64_t ar_strided_product_bytes(const cpu_run *run, const plan_task *task);
+void ar_run_strided_product(const loop_job *job, const plan_task *task);
+
 static inline bool ar_is_wanted(const cpu_run *run, output_set wanted)
 {
     return (wanted & run->call->wanted) != 0;

@@ -74,9 +74,21 @@ static int64_t largest_team(const loop_profile *loop, const scan_tokens *scan, i
 
 static int64_t claim(int64_t *used, int64_t bytes)
 {
-    int64_t offset = *used;
-    *used = ar_plus(offset, ar_round_up(bytes, LINE));
-    return offset;
+    return ar_claim(used, bytes, LINE);
+}
+
+static void schedule_operation(cpu_run *run, const plan_task *planned, wave_schedule *wave,
+                               int threads)
+{
+    const node *operation = planned->operation;
+    task_schedule *task = &run->tasks[planned->id];
+    task->ns = (double)ar_element_count(&operation->shape, run->call->dimensions) / 4;
+    if (!operation->nest)
+        return;
+    task->ns += ar_contraction_ns(operation, run->call->dimensions);
+    task->jobs = shares_in(task->ns, lane_ns, threads);
+    if (operation->op == OP_STRIDED_PRODUCT)
+        wave->thread_bytes = ar_max(wave->thread_bytes, ar_strided_product_bytes(run, planned));
 }
 
 /* Returns the largest team that the task could use. */
@@ -88,7 +100,7 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     if (!task->jobs)
         return 1;
     if (!planned->loop) {
-        task->ns = (double)ar_element_count(&planned->operation->shape, run->call->dimensions) / 4;
+        schedule_operation(run, planned, wave, threads);
         return 1;
     }
     const cpu_loop *loop = &run->compiled->loops[planned->id];

@@ -15,6 +15,16 @@ static void begin_phase(worker *self)
     self->has_worked = true;
 }
 
+static void run_operation(const loop_job *job, const plan_task *task)
+{
+    if (task->operation->op == OP_CONTRACT)
+        ar_run_contraction(job, task);
+    else if (task->operation->op == OP_STRIDED_PRODUCT)
+        ar_run_strided_product(job, task);
+    else
+        ar_run_operation(job->run, task);
+}
+
 static void run_jobs(const worker *self, const plan_wave *tasks, const wave_schedule *wave)
 {
     cpu_run *run = self->run;
@@ -44,7 +54,7 @@ static void run_jobs(const worker *self, const plan_wave *tasks, const wave_sche
                 if (turn == team && task->loop)
                     ar_run_lane(&job);
                 else if (turn == team && job.seat.member == 0)
-                    ar_run_operation(run, task);
+                    run_operation(&job, task);
             }
         }
     }
@@ -64,7 +74,7 @@ static void run_wave(worker *self, const plan_wave *tasks, const wave_schedule *
     if (wave->gathers_partials) {
         begin_phase(self);
         for (int t = 0; t < tasks->count; t++)
-            if (run->tasks[tasks->items[t].id].jobs > 1)
+            if (tasks->items[t].loop && run->tasks[tasks->items[t].id].jobs > 1)
                 ar_gather_partials(run, &tasks->items[t], self->seat);
     }
 }

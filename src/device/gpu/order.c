@@ -55,7 +55,7 @@ static bool are_alike(const gpu_array *a, const gpu_array *b)
     if (a->extent != b->extent || a->scan != b->scan || a->rows != b->rows)
         return false;
     if (a->extent == EXTENT_SHAPE)
-        return ar_same_shape(a->shape, b->shape);
+        return ar_same_shape(a->shape, b->shape) && a->type == b->type;
     return row_bytes(a) < 2 * row_bytes(b) && row_bytes(b) < 2 * row_bytes(a);
 }
 
