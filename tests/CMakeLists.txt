@@ -31,6 +31,7 @@ find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 add_library(anyrnn_test_support STATIC
+  support/brute_force.c
   support/child.c
   support/difference.c
   support/expression.c
@@ -53,12 +54,20 @@ foreach(topic
 endforeach()
 set_tests_properties(huge PROPERTIES LABELS slow)
 
+# These build their graphs with the library's inner calls.
+foreach(topic contractions integers)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support anyrnn_flags)
+  target_compile_options(test_${topic} PRIVATE -Wno-missing-field-initializers)
+  add_test(NAME ${topic} COMMAND test_${topic})
+endforeach()
+
 # These get every thread that they ask for, whatever the machine and its load.
 add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
 target_compile_definitions(anyrnn_roomy_machine PRIVATE _GNU_SOURCE)
 target_link_options(anyrnn_roomy_machine INTERFACE
   LINKER:--wrap=sched_getaffinity,--wrap=clock_gettime)
-foreach(topic apply cases cells operations teams)
+foreach(topic apply cases cells contractions operations teams)
   target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
 endforeach()
 
