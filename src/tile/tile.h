@@ -27,7 +27,7 @@ typedef struct tile_tensor {
 } tile_tensor;
 
 /* Adds the function's nodes to `graph`, and raises in its scope. The inputs may have dimensions in
- * their shapes, and may be inside a scan. */
+ * their shapes, and may be inside a scan. An int32 OP_NUMBER is a constant, and can be a size. */
 void ar_apply_tile(anyrnn_graph *graph, const tile_function *function, const tile_tensor *inputs,
                    tile_tensor *outputs);
 

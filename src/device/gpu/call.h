@@ -3,6 +3,7 @@
 #ifndef AR_GPU_CALL_H
 #define AR_GPU_CALL_H
 
+#include "base/embedded.h"
 #include "device/device.h"
 #include "device/gpu/kernels/arguments.h"
 #include "device/gpu/work.h"
@@ -30,10 +31,7 @@ typedef struct loaded_module {
 } loaded_module;
 
 /* Fixed kernel text, embedded at build time. */
-typedef struct kernel_files {
-    int count;
-    const char *const *names, *const *texts;
-} kernel_files;
+typedef embedded_files kernel_files;
 
 /* ---- Programs */
 
