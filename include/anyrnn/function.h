@@ -35,10 +35,9 @@ ANYRNN_API const char *anyrnn_function_output(const anyrnn_function *function, i
 
 typedef struct anyrnn_gradient_options {
     size_t size;
-    const char *inputs; /* a list. Default: all */
-    const char *output; /* is summed first. Default: the first */
-    int64_t
-        keep_results; /* 1: the function's own outputs follow the gradients, and its updates stay */
+    const char *inputs;   /* a list. Default: all */
+    const char *output;   /* is summed first. Default: the first */
+    int64_t keep_results; /* 1: the function's outputs follow the gradients, and its updates stay */
 } anyrnn_gradient_options;
 
 /* A function of the same inputs, with an output dX for each listed input X. That has X's shape, and

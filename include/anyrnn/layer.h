@@ -16,7 +16,7 @@
 #ifndef ANYRNN_LAYER_H
 #define ANYRNN_LAYER_H
 
-#include <anyrnn/graph.h>
+#include <anyrnn/function.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -244,6 +244,24 @@ typedef struct anyrnn_layer_values {
 ANYRNN_API anyrnn_status anyrnn_layer_apply(const anyrnn_layer *layer, anyrnn_graph *graph,
                                             const anyrnn_layer_values *values,
                                             anyrnn_value **output, anyrnn_error *error);
+
+/* ---- A layer as a function, to compose with others. Names, types and shapes are as in
+ * anyrnn_call. The inputs are `input`, the optional ones in the order given below, and the
+ * parameters, even if the layer is frozen. The outputs are `output`, `final_hidden` and for an LSTM
+ * `final_cell`. */
+
+typedef struct anyrnn_layer_function_options {
+    size_t size;
+    anyrnn_layout layout; /* not ANYRNN_PACKED */
+    /* A list of any of: lengths (int64), mask, reset (bool), seed (an int64 scalar; turns dropout
+     * on), initial_hidden, initial_cell. No function may compute the first four. */
+    const char *inputs;
+} anyrnn_layer_function_options;
+
+/* `options` may be NULL. The invoker's device applies, not the layer's. */
+ANYRNN_API anyrnn_status anyrnn_layer_function(const anyrnn_layer *layer,
+                                               const anyrnn_layer_function_options *options,
+                                               anyrnn_function **function, anyrnn_error *error);
 
 #ifdef __cplusplus
 }

@@ -44,8 +44,16 @@ anyrnn_status ar_make_function(function_definer *define, const void *context,
 
 #define AR_REFUSE(function, ...) AR_RAISE(&(function)->scope, ANYRNN_INVALID_ARGUMENT, __VA_ARGS__)
 
+/* As ar_read_struct. */
+void ar_read_options(anyrnn_function *made, const char *name, const void *given, void *copy,
+                     size_t size);
+
 /* Keeps `callee` alive, and counts it `times` towards the limit on a function's size. */
 void ar_add_callee(anyrnn_function *made, const anyrnn_function *callee, int times);
+
+/* Applies a function, and puts `place` in front of the message of any failure. */
+void ar_call_within(const char *place, anyrnn_graph *graph, const anyrnn_function *function,
+                    const tile_tensor *inputs, tile_tensor *results);
 
 static inline int ar_result_count(const anyrnn_function *function)
 {

@@ -43,7 +43,7 @@ static void replace_frozen(anyrnn_layer *layer, char *frozen)
 
 void anyrnn_layer_destroy(anyrnn_layer *layer)
 {
-    if (!layer)
+    if (!layer || atomic_fetch_sub(&layer->borrowers, 1) > 0)
         return;
     replace_frozen(layer, NULL);
     anyrnn_device_close(layer->device);

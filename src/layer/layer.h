@@ -37,6 +37,7 @@ typedef struct variant {
 enum { VARIANTS = (ANYRNN_PACKED + 1) * 2 * 2 };
 
 struct anyrnn_layer {
+    atomic_int borrowers; /* functions that keep it alive */
     anyrnn_device *device;
     anyrnn_layer_options options; /* with `layers` filled in, and without `activations` */
     anyrnn_activation activations[2][MOST_ACTIVATIONS];

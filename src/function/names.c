@@ -1,0 +1,33 @@
+/* names.c: lists of names. */
+#include "function/function.h"
+
+#include <string.h>
+
+name_list ar_split_list(ar_scope *scope, const char *list)
+{
+    static const char separators[] = " ,\t\r\n";
+    name_list names = {0};
+    while (list && *(list += strspn(list, separators))) {
+        size_t length = strcspn(list, separators);
+        AR_APPEND(scope, names, memcpy(AR_NEW(scope, char, length + 1), list, length));
+        list += length;
+    }
+    return names;
+}
+
+int ar_find_name(const name_list *names, const char *name)
+{
+    for (int i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], name) == 0)
+            return i;
+    return -1;
+}
+
+text_line ar_names_text(const name_list *names)
+{
+    text_line line = {0};
+    for (int i = 0; i < names->count; i++)
+        ar_append_text(&line, "%s%s", i ? ", " : "", names->items[i]);
+    ar_append_text(&line, "%s", names->count ? "" : "(none)");
+    return line;
+}
