@@ -1,7 +1,8 @@
 """Fast recurrent layers. This module works on NumPy arrays; see also anyrnn.torch."""
 
+from ._function import Function
 from ._layers import GRU, LSTM, RNN, Gradients
 from ._library import c as _c
 
-__all__ = ["GRU", "LSTM", "RNN", "Gradients"]
+__all__ = ["GRU", "LSTM", "RNN", "Function", "Gradients"]
 __version__: str = _c.anyrnn_version().decode()

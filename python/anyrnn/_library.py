@@ -19,12 +19,9 @@ from ctypes import (
 from pathlib import Path
 from typing import Any, ClassVar
 
-TYPES = {
-    name: number
-    for number, name in enumerate(
-        ["float32", "float64", "float16", "bfloat16", "int32", "int64", "bool"]
-    )
-}
+_FLOATS = "float32 float64 float16 bfloat16"
+_INTEGERS = "int32 int64 bool int8 int16 uint8 uint16 uint32 uint64"
+TYPES = {name: number for number, name in enumerate(f"{_FLOATS} {_INTEGERS}".split())}
 TIME_MAJOR, BATCH_MAJOR, PACKED = range(3)
 
 
@@ -136,6 +133,18 @@ class Run(Growable):
     _fields_ = _fields((c_void_p, "dimensions inputs variables outputs accumulate tape launch"))
 
 
+class Source(Growable):
+    _fields_ = _fields((c_char_p, "text"), (c_int64, "length"), (c_char_p, "file entry"))
+
+
+class GradientOptions(Growable):
+    _fields_ = _fields((c_char_p, "inputs output"), (c_int64, "keep_results"))
+
+
+class Array(Growable):
+    _fields_ = _fields((c_int32, "type rank"), (POINTER(c_int64), "sizes"), (c_void_p, "data"))
+
+
 # The result, then the arguments: pointer, int, long (int64), unsigned (uint64), double, bool,
 # string, or void.
 _LETTERS: dict[str, Any] = {
@@ -159,6 +168,9 @@ _SIGNATURES = """
     concat:pppii  reshape:pppip  broadcast:pppp  differentiate:vpppippi
     scan_create:ppp  scan_read:pppp  scan_state:ppppb  scan_carry:pppp  scan_write:ppp
     program_compile:ippppp  program_destroy:vp  program_run:ippp  program_resume:ippp
+    function_parse:ippp  function_destroy:vp  function_input:spl  function_output:spl
+    function_differentiate:ipppp  invoker_create:ipppp  invoker_destroy:vp
+    invoker_bind_array:ipspp  invoker_describe:ipspp  invoker_run:ipp
 """
 
 
