@@ -1,4 +1,4 @@
-"""The model of examples/sentiment.c in stock PyTorch, with the same split, words and batches' sizes.
+"""The model of examples/sentiment.c in stock PyTorch, with the same split and vocabulary.
 
 python bench/sentiment_peer.py [--seed N] [--device cuda] FILE...
 """
