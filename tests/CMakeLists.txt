@@ -37,6 +37,7 @@ add_library(anyrnn_test_support STATIC
   support/expression.c
   support/functions.c
   support/harness.c
+  support/invoking.c
   support/plain_scan.c
   support/workbench.c)
 target_compile_definitions(anyrnn_test_support PUBLIC _GNU_SOURCE
@@ -52,6 +53,13 @@ foreach(topic
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
   add_test(NAME ${topic} COMMAND test_${topic})
 endforeach()
+foreach(topic invoker_errors invokers layer_functions)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
+  add_test(NAME ${topic} COMMAND test_${topic})
+endforeach()
+target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
+add_test(NAME sentiment COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sentiment.sh $<TARGET_FILE:sentiment>)
 set_tests_properties(huge PROPERTIES LABELS slow)
 
 # These build their graphs with the library's inner calls.

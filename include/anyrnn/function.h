@@ -29,7 +29,8 @@ ANYRNN_API anyrnn_status anyrnn_function_parse(const anyrnn_source *source,
                                                anyrnn_function **function, anyrnn_error *error);
 ANYRNN_API void anyrnn_function_destroy(anyrnn_function *function);
 
-/* The name of number `index`, valid as long as the function; NULL past the last one. */
+/* The name of number `index`, valid as long as the function; NULL past the last one. An output
+ * whose name is taken already, as in `function (X) -> (X) {}`, gets a ' added. */
 ANYRNN_API const char *anyrnn_function_input(const anyrnn_function *function, int64_t index);
 ANYRNN_API const char *anyrnn_function_output(const anyrnn_function *function, int64_t index);
 
@@ -127,7 +128,8 @@ ANYRNN_API anyrnn_status anyrnn_invoker_bind(anyrnn_invoker *invoker, const char
  * on a GPU through a copy. An input that is updated needs a tensor. */
 ANYRNN_API anyrnn_status anyrnn_invoker_bind_array(anyrnn_invoker *invoker, const char *name,
                                                    const anyrnn_array *array, anyrnn_error *error);
-/* A scalar input. An integer type must hold the number exactly. A new number compiles nothing. */
+/* A scalar input. An integer type must hold the number exactly. A new number compiles nothing,
+ * unless the function needs its int32 numbers as sizes or axes. */
 ANYRNN_API anyrnn_status anyrnn_invoker_bind_number(anyrnn_invoker *invoker, const char *name,
                                                     anyrnn_type type, double number,
                                                     anyrnn_error *error);

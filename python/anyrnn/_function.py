@@ -22,8 +22,6 @@ def _list_names(name_at: Any, function: Handle) -> tuple[str, ...]:
 
 
 def _as_array(name: str, given: ArrayLike) -> NDArray[Any]:
-    if type(given) is int and -(2**31) <= given < 2**31:
-        return np.array(given, np.int32)
     array = np.asarray(given)
     if array.dtype not in _CODES and array.dtype.name not in TYPES:
         raise TypeError(f"{name} has dtype {array.dtype}, expected one of {', '.join(TYPES)}")
@@ -32,13 +30,21 @@ def _as_array(name: str, given: ArrayLike) -> NDArray[Any]:
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _as_arrays(given: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    """Python's numbers get the types of Tile's literals, but lose nothing beside float64."""
-    floats = {name: value for name, value in given.items() if type(value) is float}
-    arrays = {name: _as_array(name, value) for name, value in given.items() if name not in floats}
-    is_double = floats and any(array.dtype == np.float64 for array in arrays.values())
-    dtype = np.float64 if is_double else np.float32
-    return arrays | {name: np.array(value, dtype) for name, value in floats.items()}
+def _is_number(given: Any) -> bool:
+    return type(given) is float or (type(given) is int and -(2**31) <= given < 2**31)
+
+
+def _bind_inputs(invoker: Handle, given: dict[str, Any]) -> list[NDArray[Any]]:
+    """Returns the arrays, which have to outlive the run."""
+    arrays = {name: _as_array(name, x) for name, x in given.items() if not _is_number(x)}
+    for name, array in arrays.items():
+        _bind(invoker, name, array)
+    for name in given.keys() - arrays.keys():
+        # Numbers get the types of Tile's literals, but lose nothing beside float64.
+        is_double = any(array.dtype == np.float64 for array in arrays.values())
+        dtype = "int32" if type(given[name]) is int else "float64" if is_double else "float32"
+        check(c.anyrnn_invoker_bind_number, invoker, name.encode(), TYPES[dtype], given[name])
+    return list(arrays.values())
 
 
 def _bind(invoker: Handle, name: str, array: NDArray[Any]) -> None:
@@ -133,15 +139,15 @@ class Function:
 
     def __call__(self, /, *values: ArrayLike, **named: ArrayLike) -> Any:
         """An array, or a tuple of them if there are several outputs."""
-        arrays = _as_arrays(self._match(values, named))
+        given = self._match(values, named)
         invoker = self._take_invoker()
         try:
-            for name, array in arrays.items():
-                _bind(invoker, name, array)
+            arrays = _bind_inputs(invoker, given)
             results = tuple(_new_output(invoker, name) for name in self.outputs)
             for name, array in zip(self.outputs, results, strict=True):
                 _bind(invoker, name, array)
             check(c.anyrnn_invoker_run, invoker)
+            del arrays
         finally:
             self._idle_invokers.append(invoker)
         return results[0] if len(results) == 1 else results

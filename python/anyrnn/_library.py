@@ -170,7 +170,7 @@ _SIGNATURES = """
     program_compile:ippppp  program_destroy:vp  program_run:ippp  program_resume:ippp
     function_parse:ippp  function_destroy:vp  function_input:spl  function_output:spl
     function_differentiate:ipppp  invoker_create:ipppp  invoker_destroy:vp
-    invoker_bind_array:ipspp  invoker_describe:ipspp  invoker_run:ipp
+    invoker_bind_array:ipspp  invoker_bind_number:ipsidp  invoker_describe:ipspp  invoker_run:ipp
 """
 
 

@@ -11,8 +11,9 @@ static anyrnn_status set_up(anyrnn_invoker *invoker, anyrnn_device *device, anyr
     size_t room = (size_t)inputs + (size_t)ar_result_count(function) + 1;
     invoker->bindings = calloc(room, sizeof *invoker->bindings);
     invoker->forms = calloc(room, sizeof *invoker->forms);
+    invoker->numbers = calloc(room, sizeof *invoker->numbers);
     invoker->addresses = calloc(room, sizeof *invoker->addresses);
-    if (!invoker->bindings || !invoker->forms || !invoker->addresses)
+    if (!invoker->bindings || !invoker->forms || !invoker->numbers || !invoker->addresses)
         return AR_NO_MEMORY(error, room * sizeof *invoker->bindings, "an invoker");
     AR_TRY(ar_device_acquire(device, &invoker->device, error));
 
@@ -58,6 +59,7 @@ void anyrnn_invoker_destroy(anyrnn_invoker *invoker)
     anyrnn_function_destroy(invoker->function);
     free(invoker->bindings);
     free(invoker->forms);
+    free(invoker->numbers);
     free(invoker->addresses);
     free(invoker);
 }
@@ -69,8 +71,8 @@ static anyrnn_status find_binding(anyrnn_invoker *invoker, const char *name, bin
     AR_REQUIRE(error, invoker);
     AR_REQUIRE(error, name);
     const anyrnn_function *function = invoker->function;
-    int input = ar_find_name(&function->inputs, name);
-    int output = input < 0 ? ar_find_name(&function->outputs, name) : -1;
+    int input = ar_place_in_list(&function->inputs, name);
+    int output = input < 0 ? ar_place_in_list(&function->outputs, name) : -1;
     if (input < 0 && output < 0)
         return AR_INVALID(error, "the function has no %s, expected an input (%s) or an output (%s)",
                           name, ar_names_text(&function->inputs).text,
@@ -87,6 +89,7 @@ static void rebind(anyrnn_invoker *invoker, binding *bound, binding_kind kind,
                    const array_form *form, void *host)
 {
     invoker->forms[bound - invoker->bindings] = *form;
+    invoker->numbers[bound - invoker->bindings] = NO_NUMBER;
     invoker->is_checked = false;
     anyrnn_tensor_destroy(bound->tensor);
     bound->tensor = NULL;
@@ -165,5 +168,7 @@ anyrnn_status anyrnn_invoker_bind_number(anyrnn_invoker *invoker, const char *na
         ar_store(bound->host, type, 0, number);
     else
         store_integer(bound->host, bound->bytes, number);
+    if (type == ANYRNN_INT32)
+        invoker->numbers[bound - invoker->bindings] = (int64_t)number;
     return ANYRNN_OK;
 }

@@ -65,10 +65,10 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
             AR_REFUSE(made, "parts[%d].%s has \"%s\", expected OWN=OUTER without spaces",
                       build->part, what, own);
         *sign = '\0';
-        if (inputs_too && ar_find_name(&read.own, own) >= 0)
+        if (inputs_too && ar_place_in_list(&read.own, own) >= 0)
             AR_REFUSE(made, "parts[%d].%s names %s twice, expected once", build->part, what, own);
-        if (ar_find_name(&callee->outputs, own) < 0 &&
-            !(inputs_too && ar_find_name(&callee->inputs, own) >= 0))
+        if (ar_place_in_list(&callee->outputs, own) < 0 &&
+            !(inputs_too && ar_place_in_list(&callee->inputs, own) >= 0))
             AR_REFUSE(made, "parts[%d].%s names %s, expected one of: %s%s%s", build->part, what,
                       own, inputs_too ? ar_names_text(&callee->inputs).text : "",
                       inputs_too ? ", " : "", ar_names_text(&callee->outputs).text);
@@ -80,7 +80,7 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
 
 static const char *outer_name(const pairs *wires, const char *own)
 {
-    int index = ar_find_name(&wires->own, own);
+    int index = ar_place_in_list(&wires->own, own);
     return index < 0 ? own : wires->outer.items[index];
 }
 
@@ -88,7 +88,7 @@ static const char *outer_name(const pairs *wires, const char *own)
 static int input_named(composer *build, const char *name)
 {
     anyrnn_function *made = build->made;
-    int index = ar_find_name(&made->inputs, name);
+    int index = ar_place_in_list(&made->inputs, name);
     if (index >= 0)
         return index;
     AR_APPEND(&made->scope, made->inputs, name);
@@ -98,7 +98,7 @@ static int input_named(composer *build, const char *name)
 
 static int value_named(composer *build, const char *name)
 {
-    int index = ar_find_name(&build->computed, name);
+    int index = ar_place_in_list(&build->computed, name);
     if (index >= 0)
         return build->values.items[index];
     index = input_named(build, name);
@@ -108,7 +108,7 @@ static int value_named(composer *build, const char *name)
 static void add_update(composer *build, const char *name, int value)
 {
     anyrnn_function *made = build->made;
-    if (ar_find_name(&build->computed, name) >= 0)
+    if (ar_place_in_list(&build->computed, name) >= 0)
         AR_REFUSE(made, "parts[%d] updates %s, which is a part's output, expected an input",
                   build->part, name);
     int input = input_named(build, name);
@@ -123,8 +123,8 @@ static void add_update(composer *build, const char *name, int value)
 static void name_output(composer *build, const char *name, int value)
 {
     anyrnn_function *made = build->made;
-    bool is_input = ar_find_name(&made->inputs, name) >= 0;
-    if (is_input || ar_find_name(&build->computed, name) >= 0)
+    bool is_input = ar_place_in_list(&made->inputs, name) >= 0;
+    if (is_input || ar_place_in_list(&build->computed, name) >= 0)
         AR_REFUSE(made,
                   "parts[%d] has an output %s, which is %s already, expected a wire to a new name",
                   build->part, name, is_input ? "an input" : "an output");
@@ -154,11 +154,11 @@ static void add_part(composer *build, const anyrnn_part *part)
                    call->first_result + callee->outputs.count + i);
     for (int i = 0; i < updates.own.count; i++)
         add_update(build, updates.outer.items[i],
-                   call->first_result + ar_find_name(&callee->outputs, updates.own.items[i]));
+                   call->first_result + ar_place_in_list(&callee->outputs, updates.own.items[i]));
     build->latest.count = 0;
     for (int i = 0; i < callee->outputs.count; i++) {
         const char *own = callee->outputs.items[i];
-        if (ar_find_name(&updates.own, own) < 0 || ar_find_name(&wires.own, own) >= 0)
+        if (ar_place_in_list(&updates.own, own) < 0 || ar_place_in_list(&wires.own, own) >= 0)
             name_output(build, outer_name(&wires, own), call->first_result + i);
     }
 }
@@ -169,11 +169,11 @@ static void choose_outputs(composer *build, const char *list)
     made->outputs = list ? ar_split_list(&made->scope, list) : build->latest;
     for (int i = 0; i < made->outputs.count; i++) {
         const char *name = made->outputs.items[i];
-        int index = ar_find_name(&build->computed, name);
+        int index = ar_place_in_list(&build->computed, name);
         if (index < 0)
             AR_REFUSE(made, "outputs names %s, expected a part's output: %s", name,
                       ar_names_text(&build->computed).text);
-        if (ar_find_name(&made->outputs, name) < i)
+        if (ar_place_in_list(&made->outputs, name) < i)
             AR_REFUSE(made, "outputs names %s twice, expected once", name);
         AR_APPEND(&made->scope, build->wired->outputs, build->values.items[index]);
     }

@@ -64,7 +64,9 @@ static inline int ar_result_count(const anyrnn_function *function)
 /* Copies the members of a list. NULL has none. */
 name_list ar_split_list(ar_scope *scope, const char *list);
 /* -1 if it is not there. */
-int ar_find_name(const name_list *names, const char *name);
+int ar_place_in_list(const name_list *names, const char *name);
+/* Among the inputs or outputs. No two of those share a name. */
+bool ar_has_name(const anyrnn_function *function, const char *name);
 /* For messages, such as "A, B, C". */
 text_line ar_names_text(const name_list *names);
 

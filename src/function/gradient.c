@@ -67,7 +67,7 @@ static void apply_gradient(anyrnn_graph *graph, const anyrnn_function *function,
 static int require_name(anyrnn_function *made, const char *what, const name_list *names,
                         const char *name)
 {
-    int index = ar_find_name(names, name);
+    int index = ar_place_in_list(names, name);
     if (index < 0)
         AR_REFUSE(made, "the function has no %s %s, expected one of: %s", what, name,
                   ar_names_text(names).text);
@@ -76,7 +76,7 @@ static int require_name(anyrnn_function *made, const char *what, const name_list
 
 static void add_output(anyrnn_function *made, const char *name)
 {
-    if (ar_find_name(&made->inputs, name) >= 0 || ar_find_name(&made->outputs, name) >= 0)
+    if (ar_has_name(made, name))
         AR_REFUSE(made, "the gradient would have the name %s twice, expected once", name);
     AR_APPEND(&made->scope, made->outputs, name);
 }

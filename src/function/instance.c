@@ -1,6 +1,7 @@
 /* instance.c: builds a function's graph for given inputs, and chooses that graph's type. */
 #include "function/instance.h"
 
+#include "graph/build.h"
 #include "graph/contraction.h"
 
 #include <stdlib.h>
@@ -24,8 +25,11 @@ static void add_nodes(function_instance *instance, const anyrnn_function *functi
     anyrnn_graph *graph = instance->graph;
     tile_tensor *inputs = AR_NEW(graph->scope, tile_tensor, function->inputs.count);
     tile_tensor *results = AR_NEW(graph->scope, tile_tensor, ar_result_count(function));
-    for (int i = 0; i < function->inputs.count; i++)
+    for (int i = 0; i < function->inputs.count; i++) {
         inputs[i] = declare_input(graph, function->inputs.items[i], &instance->inputs[i]);
+        if (instance->numbers && instance->numbers[i] != NO_NUMBER)
+            inputs[i].node = ar_number(graph, (double)instance->numbers[i]);
+    }
     function->body(graph, function, inputs, results);
 
     for (int i = 0; i < function->updated.count; i++) {
@@ -105,17 +109,34 @@ static anyrnn_type choose_type(const function_instance *instance)
     return narrow;
 }
 
-anyrnn_status ar_create_instance(const anyrnn_function *function, const array_form *inputs,
-                                 function_instance **instance, anyrnn_error *error)
+static bool has_numbers(const int64_t *numbers, size_t count)
 {
-    size_t forms = (size_t)function->inputs.count + (size_t)ar_result_count(function);
-    size_t bytes = sizeof(function_instance) + forms * sizeof(array_form);
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] != NO_NUMBER)
+            return true;
+    return false;
+}
+
+anyrnn_status ar_create_instance(const anyrnn_function *function, const array_form *inputs,
+                                 const int64_t *numbers, function_instance **instance,
+                                 anyrnn_error *error)
+{
+    size_t count = (size_t)function->inputs.count;
+    size_t forms = count + (size_t)ar_result_count(function);
+    size_t bytes = sizeof(function_instance) + forms * sizeof *inputs + count * sizeof *numbers;
     function_instance *made = calloc(1, bytes);
     if (!made)
         return AR_NO_MEMORY(error, bytes, "a function's shapes");
-    made->inputs = memcpy(made + 1, inputs, function->inputs.count * sizeof *inputs);
-    made->results = made->inputs + function->inputs.count;
-    anyrnn_status status = build(made, function, ANYRNN_FLOAT32, error);
+    made->inputs = memcpy(made + 1, inputs, count * sizeof *inputs);
+    made->results = made->inputs + count;
+
+    /* Numbers are built in only if that can't be avoided, so that a counter compiles once. */
+    bool may_retry = has_numbers(numbers, count);
+    anyrnn_status status = build(made, function, ANYRNN_FLOAT32, may_retry ? NULL : error);
+    if (status != ANYRNN_OK && may_retry) {
+        made->numbers = memcpy(made->inputs + forms, numbers, count * sizeof *numbers);
+        status = build(made, function, ANYRNN_FLOAT32, error);
+    }
     anyrnn_type type = status == ANYRNN_OK ? choose_type(made) : ANYRNN_FLOAT32;
     if (type != ANYRNN_FLOAT32)
         status = build(made, function, type, error);

@@ -5,10 +5,14 @@
 #include "function/function.h"
 #include "function/tensor.h"
 
+/* In a list of the inputs' numbers: this one is not a plain int32. */
+#define NO_NUMBER INT64_MIN
+
 /* The program's inputs and outputs are those of the function's inputs and results that have
  * elements, in order. An update is an output that has its tensor's type. */
 typedef struct function_instance {
     array_form *inputs, *results;  /* one list, in this order */
+    int64_t *numbers;              /* NULL, unless the function needs them before the run */
     node **outputs;                /* of the graph */
     int input_count, output_count; /* of the program */
     anyrnn_graph *graph;           /* until it is compiled */
@@ -16,7 +20,8 @@ typedef struct function_instance {
 } function_instance;
 
 anyrnn_status ar_create_instance(const anyrnn_function *function, const array_form *inputs,
-                                 function_instance **instance, anyrnn_error *error);
+                                 const int64_t *numbers, function_instance **instance,
+                                 anyrnn_error *error);
 /* Unless that has been done, or there is nothing to compute. */
 anyrnn_status ar_compile_instance(function_instance *instance, anyrnn_device *device,
                                   anyrnn_error *error);

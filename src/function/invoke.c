@@ -1,11 +1,18 @@
 /* invoke.c: finds the program for an invoker's bindings, checks them against it, and runs it. */
 #include "function/invoker.h"
 
+static bool fits(const function_instance *instance, const anyrnn_invoker *invoker)
+{
+    size_t count = (size_t)invoker->function->inputs.count;
+    return memcmp(instance->inputs, invoker->forms, count * sizeof(array_form)) == 0 &&
+           (!instance->numbers ||
+            memcmp(instance->numbers, invoker->numbers, count * sizeof(int64_t)) == 0);
+}
+
 /* Brings the instance for the bound inputs to the front. */
 static anyrnn_status select_instance(anyrnn_invoker *invoker, anyrnn_error *error)
 {
-    int inputs = invoker->function->inputs.count;
-    for (int i = 0; i < inputs; i++)
+    for (int i = 0; i < invoker->function->inputs.count; i++)
         if (invoker->bindings[i].kind == UNBOUND)
             return AR_INVALID(error, "input %s is not bound, expected a tensor, array or number",
                               invoker->bindings[i].name);
@@ -13,10 +20,11 @@ static anyrnn_status select_instance(anyrnn_invoker *invoker, anyrnn_error *erro
     function_instance *found = NULL;
     int place = -1;
     while (!found && place < MOST_INSTANCES - 1 && kept[++place])
-        if (memcmp(kept[place]->inputs, invoker->forms, inputs * sizeof(array_form)) == 0)
+        if (fits(kept[place], invoker))
             found = kept[place];
     if (!found) {
-        AR_TRY(ar_create_instance(invoker->function, invoker->forms, &found, error));
+        AR_TRY(
+            ar_create_instance(invoker->function, invoker->forms, invoker->numbers, &found, error));
         ar_destroy_instance(kept[place]);
     }
     memmove(kept + 1, kept, place * sizeof *kept);
@@ -30,7 +38,7 @@ anyrnn_status anyrnn_invoker_describe(anyrnn_invoker *invoker, const char *outpu
     AR_REQUIRE(error, invoker);
     AR_REQUIRE(error, output);
     const name_list *outputs = &invoker->function->outputs;
-    int index = ar_find_name(outputs, output);
+    int index = ar_place_in_list(outputs, output);
     if (index < 0)
         return AR_INVALID(error, "the function has no output %s, expected one of: %s", output,
                           ar_names_text(outputs).text);

@@ -28,6 +28,7 @@ struct anyrnn_invoker {
     int binding_count;
     binding *bindings;                            /* the inputs, then the outputs */
     array_form *forms;                            /* of each binding */
+    int64_t *numbers;                             /* likewise; see NO_NUMBER */
     bool is_checked;                              /* since the last change of a binding */
     void **addresses;                             /* room for a run's lists */
     function_instance *instances[MOST_INSTANCES]; /* the last used first */

@@ -191,14 +191,14 @@ static void define_from_layer(anyrnn_function *made, const void *context)
     name_list optional = {(const char **)role_names + 1, INITIAL + layer->states - 1};
     name_list chosen = ar_split_list(&made->scope, options.inputs);
     for (int i = 0; i < chosen.count; i++)
-        if (ar_find_name(&optional, chosen.items[i]) < 0)
+        if (ar_place_in_list(&optional, chosen.items[i]) < 0)
             AR_REFUSE(made, "inputs names %s, expected some of: %s", chosen.items[i],
                       ar_names_text(&optional).text);
 
     layer_details *details = AR_NEW(&made->scope, layer_details, 1);
     details->layout = options.layout;
     for (int role = 0; role < ROLES; role++) {
-        bool is_used = role == INPUT || ar_find_name(&chosen, role_names[role]) >= 0;
+        bool is_used = role == INPUT || ar_place_in_list(&chosen, role_names[role]) >= 0;
         details->places[role] = is_used ? made->inputs.count : -1;
         if (is_used)
             AR_APPEND(&made->scope, made->inputs, role_names[role]);

@@ -9,7 +9,7 @@ add_library(anyrnn_cuda_support STATIC gpu.c mirror.c)
 target_include_directories(anyrnn_cuda_support PUBLIC ${vendor})
 target_link_libraries(anyrnn_cuda_support PUBLIC anyrnn_test_support ${CMAKE_DL_LIBS})
 
-foreach(topic chunks compiling emulator launches schedules setup)
+foreach(topic chunks compiling emulator launches schedules setup tensors)
   add_executable(test_cuda_${topic} test_${topic}.c)
   target_link_libraries(test_cuda_${topic} PRIVATE anyrnn_cuda_support)
 endforeach()
@@ -40,7 +40,7 @@ endfunction()
 
 add_emulated_test(emulator COMMAND test_cuda_emulator LABELS once)
 add_emulated_test(chunks COMMAND test_cuda_chunks LABELS slow)
-foreach(topic launches schedules setup)
+foreach(topic launches schedules setup tensors)
   add_emulated_test(${topic} COMMAND test_cuda_${topic})
 endforeach()
 
@@ -50,7 +50,7 @@ foreach(topic corners functions numerics programs)
 endforeach()
 add_emulated_test(corners_cluster COMMAND test_corners ENVIRONMENT ANYRNN_SCHEDULES=cluster,steps
   LABELS slow)
-foreach(topic apply huge operations reuse sizes threads)
+foreach(topic apply huge invoker_errors invokers layer_functions operations reuse sizes threads)
   add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
 endforeach()
 
@@ -92,6 +92,7 @@ endif()
 set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
 set(programs apply cells corners functions huge numerics operations programs reuse sizes threads
   cuda_chunks cuda_emulator cuda_launches cuda_schedules cuda_setup)
+list(APPEND programs cuda_tensors invoker_errors invokers layer_functions)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")
 add_custom_target(gpu_tests
   COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}

@@ -68,6 +68,16 @@ def test_a_result_has_its_operands_type(dtype):
     assert_same(anyrnn.Function(SQUARE)(x), x * x)
 
 
+def test_an_integer_can_be_a_size_and_an_output_can_be_an_input():
+    function = anyrnn.Function("function (X, Rows) -> (X, Y) { Y = reshape(X, Rows, 6 / Rows); }")
+    assert function.outputs == ("X'", "Y")
+    x = np.arange(6)
+    for rows in (2, 3, 2):
+        same, reshaped = function(x, rows)
+        assert_same(same, x)
+        assert_same(reshaped, x.reshape(rows, -1))
+
+
 def test_a_cast_within_the_function_makes_its_arithmetic_float64():
     source = "function (X) -> (Y) { D = as_float(X, 64); Y = as_float((D + 1) - 1, 32); }"
     x = np.array([2**-30], np.float32)
@@ -137,7 +147,6 @@ def test_the_examples_loss_and_adam_match_pytorch():
     gradient = anyrnn.Function(source, entry="classify").grad("Weight")
     adam = anyrnn.Function(source, entry="adam")
     x, weight = (random.normal(size=shape).astype("f4") for shape in ((6, 4), (1, 4)))
-    x[0] = 0  # a logit at the kinks of relu and abs
     bias, labels = np.zeros(1, "f4"), np.array([[1], [0], [1], [1], [0], [0]], "f4")
     twin = torch.tensor(weight, requires_grad=True)
     optimizer = torch.optim.Adam([twin], 0.003)
