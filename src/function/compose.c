@@ -48,7 +48,8 @@ typedef struct composer {
 
 /* A list of OWN=OUTER. */
 typedef struct pairs {
-    name_list own, outer;
+    name_list own;
+    const char **outer;
 } pairs;
 
 /* Each OWN is an output of the function, or with `inputs_too` an input. */
@@ -57,7 +58,7 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
 {
     anyrnn_function *made = build->made;
     name_list members = ar_split_list(&made->scope, list);
-    pairs read = {0};
+    pairs read = {.outer = AR_NEW(&made->scope, const char *, members.count)};
     for (int i = 0; i < members.count; i++) {
         char *own = (char *)members.items[i];
         char *sign = strchr(own, '=');
@@ -73,7 +74,7 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
                       own, inputs_too ? ar_names_text(&callee->inputs).text : "",
                       inputs_too ? ", " : "", ar_names_text(&callee->outputs).text);
         AR_APPEND(&made->scope, read.own, own);
-        AR_APPEND(&made->scope, read.outer, sign + 1);
+        read.outer[i] = sign + 1;
     }
     return read;
 }
@@ -81,7 +82,7 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
 static const char *outer_name(const pairs *wires, const char *own)
 {
     int index = ar_place_in_list(&wires->own, own);
-    return index < 0 ? own : wires->outer.items[index];
+    return index < 0 ? own : wires->outer[index];
 }
 
 /* The number of the composition's input, which is new if the name is. */
@@ -153,7 +154,7 @@ static void add_part(composer *build, const anyrnn_part *part)
         add_update(build, outer_name(&wires, callee->inputs.items[callee->updated.items[i]]),
                    call->first_result + callee->outputs.count + i);
     for (int i = 0; i < updates.own.count; i++)
-        add_update(build, updates.outer.items[i],
+        add_update(build, updates.outer[i],
                    call->first_result + ar_place_in_list(&callee->outputs, updates.own.items[i]));
     build->latest.count = 0;
     for (int i = 0; i < callee->outputs.count; i++) {
@@ -190,6 +191,7 @@ static void define_composition(anyrnn_function *made, const void *given)
         AR_REFUSE(made, "parts is %s with a count of %" PRId64 ", expected 1 to %d",
                   options.parts ? "given" : "NULL", options.part_count, MOST_PARTS);
     composer build = {made, AR_NEW(&made->scope, wiring, 1)};
+    build.values.items = ar_grow(&made->scope, NULL, &build.values.capacity, sizeof(int));
     build.wired->calls = AR_NEW(&made->scope, wired_call, options.part_count);
     made->body = apply_composition;
     made->details = build.wired;

@@ -9,6 +9,7 @@
 #include <anyrnn/function.h>
 
 #include <stdatomic.h>
+#include <string.h>
 
 typedef AR_LIST(const char *) name_list;
 
@@ -60,11 +61,18 @@ static inline int ar_result_count(const anyrnn_function *function)
     return function->outputs.count + function->updated.count;
 }
 
+/* -1 if it is not there. */
+static inline int ar_place_in_list(const name_list *names, const char *name)
+{
+    for (int i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], name) == 0)
+            return i;
+    return -1;
+}
+
 /* names.c */
 /* Copies the members of a list. NULL has none. */
 name_list ar_split_list(ar_scope *scope, const char *list);
-/* -1 if it is not there. */
-int ar_place_in_list(const name_list *names, const char *name);
 /* Among the inputs or outputs. No two of those share a name. */
 bool ar_has_name(const anyrnn_function *function, const char *name);
 /* For messages, such as "A, B, C". */

@@ -15,14 +15,6 @@ name_list ar_split_list(ar_scope *scope, const char *list)
     return names;
 }
 
-int ar_place_in_list(const name_list *names, const char *name)
-{
-    for (int i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], name) == 0)
-            return i;
-    return -1;
-}
-
 bool ar_has_name(const anyrnn_function *function, const char *name)
 {
     return ar_place_in_list(&function->inputs, name) >= 0 ||
