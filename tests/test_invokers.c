@@ -180,6 +180,27 @@ TEST(an_output_without_a_binding_is_skipped)
     ASSERT_FLOATS(by_b, 6);
 }
 
+static void count_tanh(void *count, const char *line)
+{
+    for (; (line = strstr(line, "tanh(")); line++)
+        ++*(int *)count;
+}
+
+TEST(the_plan_has_the_work_of_a_function_and_its_gradient_once)
+{
+    anyrnn_function *bend = parse_function("function (X) -> (Y) { Y = tanh(X); }");
+    anyrnn_invoker *invoker = create_invoker(differentiate(bend, "X", true));
+    int count = 0;
+    anyrnn_report report = {sizeof report, count_tanh, &count, .tape_bytes = 1};
+    bind_input(invoker, "X", ANYRNN_FLOAT32, ANYRNN_SHAPE(0), NULL);
+    ASSERT_OK(anyrnn_invoker_explain(invoker, &report, &test_error));
+    assert_true(count == 0 && report.tape_bytes == 0);
+    needs_cpu("a GPU's report names kernels, not their arithmetic");
+    bind_input(invoker, "X", ANYRNN_FLOAT32, ANYRNN_SHAPE(3), three);
+    ASSERT_OK(anyrnn_invoker_explain(invoker, &report, &test_error));
+    assert_int_equal(count, 1);
+}
+
 static long allocations_to_square(anyrnn_invoker *invoker, int64_t count)
 {
     float in[64], out[64];
@@ -303,6 +324,7 @@ int main(void)
         INVOKING_TEST(a_gradient_counts_only_the_uses_within_its_function),
         INVOKING_TEST(a_gradient_of_a_composition_can_be_differentiated_again),
         INVOKING_TEST(an_output_without_a_binding_is_skipped),
+        INVOKING_TEST(the_plan_has_the_work_of_a_function_and_its_gradient_once),
         INVOKING_TEST(the_last_32_programs_are_kept_and_run_without_allocating),
         INVOKING_TEST(threads_share_a_function_and_the_tensors_that_they_read),
         INVOKING_TEST(functions_apply_within_a_graph_that_has_dimensions),

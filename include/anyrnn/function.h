@@ -135,13 +135,17 @@ ANYRNN_API anyrnn_status anyrnn_invoker_bind_number(anyrnn_invoker *invoker, con
                                                     anyrnn_error *error);
 
 /* The type and shape that an output has with the inputs now bound. Its data is NULL, and its sizes
- * are valid until the invoker describes or runs again. */
+ * are valid until an input is bound again. */
 ANYRNN_API anyrnn_status anyrnn_invoker_describe(anyrnn_invoker *invoker, const char *output,
                                                  anyrnn_array *description, anyrnn_error *error);
 
 /* On a GPU this queues the work, in order with all else on that device's tensors, and waits only if
  * an output is bound to an array. */
 ANYRNN_API anyrnn_status anyrnn_invoker_run(anyrnn_invoker *invoker, anyrnn_error *error);
+
+/* Reports on a run with the inputs now bound and all outputs wanted. */
+ANYRNN_API anyrnn_status anyrnn_invoker_explain(anyrnn_invoker *invoker, anyrnn_report *report,
+                                                anyrnn_error *error);
 
 #ifdef __cplusplus
 }

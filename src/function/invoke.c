@@ -47,6 +47,26 @@ anyrnn_status anyrnn_invoker_describe(anyrnn_invoker *invoker, const char *outpu
                           error);
 }
 
+anyrnn_status anyrnn_invoker_explain(anyrnn_invoker *invoker, anyrnn_report *report,
+                                     anyrnn_error *error)
+{
+    AR_REQUIRE(error, invoker);
+    AR_TRY(select_instance(invoker, error));
+    function_instance *instance = invoker->instances[0];
+    AR_TRY(ar_compile_instance(instance, invoker->device, error));
+    if (!instance->program) {
+        anyrnn_report copy;
+        AR_TRY(ar_read_struct("report", report, &copy, sizeof copy, error));
+        copy.scratch_bytes = copy.tape_bytes = 0;
+        ar_write_struct(report, &copy, sizeof copy);
+        return ANYRNN_OK;
+    }
+    anyrnn_launch launch = {.size = sizeof launch};
+    anyrnn_run run = {.size = sizeof run,
+                      .launch = invoker->device->table->is_gpu ? &launch : NULL};
+    return anyrnn_program_explain(instance->program, &run, report, error);
+}
+
 /* ---- Checks */
 
 static bool overlap(const binding *a, const binding *b)
