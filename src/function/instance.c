@@ -63,18 +63,16 @@ static anyrnn_status build(function_instance *instance, const anyrnn_function *f
     return ANYRNN_OK;
 }
 
-/* ---- The graph's type */
+/* ---- The graph's type follows from a first graph, in float32. */
 
-/* float32, unless an input is float64 or the function refuses it for a cast to that. */
-static anyrnn_status build_wide(function_instance *instance, const anyrnn_function *function,
-                                anyrnn_error *error)
+static bool has_float64(const function_instance *instance, const anyrnn_function *function)
 {
-    bool is_double = false;
-    for (int i = 0; i < function->inputs.count; i++)
-        is_double |= instance->inputs[i].type == ANYRNN_FLOAT64;
-    anyrnn_status status =
-        is_double ? ANYRNN_UNSUPPORTED : build(instance, function, ANYRNN_FLOAT32, error);
-    return status == ANYRNN_UNSUPPORTED ? build(instance, function, ANYRNN_FLOAT64, error) : status;
+    bool found = false;
+    for (int i = 0; i < function->inputs.count + ar_result_count(function); i++)
+        found |= instance->inputs[i].type == ANYRNN_FLOAT64;
+    for (int id = 0; id < instance->graph->nodes.count; id++)
+        found |= instance->graph->nodes.items[id]->type == ANYRNN_FLOAT64;
+    return found;
 }
 
 static bool is_stored_as(const node *value, anyrnn_type type)
@@ -99,8 +97,10 @@ static bool loses_by_rounding(const node *of, anyrnn_type type)
     return false;
 }
 
-static anyrnn_type narrowest_type(const function_instance *instance)
+static anyrnn_type choose_type(const function_instance *instance, const anyrnn_function *function)
 {
+    if (has_float64(instance, function))
+        return ANYRNN_FLOAT64;
     const anyrnn_graph *graph = instance->graph;
     unsigned floats = 0; /* a bit for each type among the inputs and outputs */
     for (int i = 0; i < graph->inputs.count + instance->output_count; i++) {
@@ -109,8 +109,8 @@ static anyrnn_type narrowest_type(const function_instance *instance)
         floats |= ar_is_float(end->type) ? 1U << end->type : 0;
     }
     anyrnn_type narrow = floats == 1U << ANYRNN_FLOAT16 ? ANYRNN_FLOAT16 : ANYRNN_BFLOAT16;
-    if (floats != 1U << narrow || graph->type == ANYRNN_FLOAT64)
-        return graph->type;
+    if (floats != 1U << narrow)
+        return ANYRNN_FLOAT32;
     for (int id = 0; id < graph->nodes.count; id++)
         if (loses_by_rounding(graph->nodes.items[id], narrow))
             return ANYRNN_FLOAT32;
@@ -140,13 +140,14 @@ anyrnn_status ar_create_instance(const anyrnn_function *function, const array_fo
 
     /* Numbers are built in only if that can't be avoided, so that a counter compiles once. */
     anyrnn_error cause;
-    anyrnn_status status = build_wide(made, function, &cause);
+    anyrnn_status status = build(made, function, ANYRNN_FLOAT32, &cause);
     if (status != ANYRNN_OK && has_numbers(numbers, count)) {
         made->numbers = memcpy(made->inputs + forms, numbers, count * sizeof *numbers);
-        status = build_wide(made, function, &cause);
+        status = build(made, function, ANYRNN_FLOAT32, &cause);
     }
-    if (status == ANYRNN_OK && narrowest_type(made) != made->graph->type)
-        status = build(made, function, narrowest_type(made), &cause);
+    anyrnn_type type = status == ANYRNN_OK ? choose_type(made, function) : ANYRNN_FLOAT32;
+    if (type != ANYRNN_FLOAT32)
+        status = build(made, function, type, &cause);
     if (status == ANYRNN_OK) {
         *instance = made;
         return ANYRNN_OK;
