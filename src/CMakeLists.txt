@@ -12,7 +12,7 @@ target_compile_options(anyrnn_flags INTERFACE -ffp-contract=off -fno-math-errno
 # The fixed text of the GPU kernels, which are compiled at run time.
 include(device/embed.cmake)
 file(GLOB cuda_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h
-  device/gpu/kernels/*.h base/random.h)
+  device/gpu/kernels/*.h base/integers.h base/random.h)
 embed_files(ar_cuda_files ${cuda_files})
 
 # The built-in functions that are written in Tile.

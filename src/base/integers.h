@@ -10,6 +10,12 @@
 #include <stdint.h>
 #endif
 
+/* By a positive number. */
+static inline int64_t ar_divide_down(int64_t a, int64_t b)
+{
+    return b == 1 ? a : a / b - (a % b < 0);
+}
+
 /* One bit means bool. */
 static inline int64_t ar_wrap(int64_t a, int bits, bool is_signed)
 {

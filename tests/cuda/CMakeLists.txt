@@ -54,6 +54,9 @@ foreach(topic apply huge invoker_errors invokers layer_functions operations reus
   add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
 endforeach()
 
+add_emulated_test(contractions COMMAND test_contractions ENVIRONMENT TEST_PART=0/41 LABELS slow)
+add_emulated_test(integers COMMAND test_integers ENVIRONMENT TEST_PART=0/7)
+
 # Compiling takes 2 s for a case and 4 s for a cell's setting, so each schedule gets its own sample.
 # The strides are prime, because the types go round the case list in fours.
 add_emulated_test(cells COMMAND test_cells ENVIRONMENT TEST_PART=0/11)
@@ -90,7 +93,7 @@ endif()
 # ---- For a real GPU: the target gpu_tests gathers the programs, cmocka and `run` in one folder.
 
 set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
-set(programs apply cells corners functions huge numerics operations programs reuse sizes threads
+set(programs apply cells contractions corners functions huge integers numerics operations programs reuse sizes threads
   cuda_chunks cuda_emulator cuda_launches cuda_schedules cuda_setup)
 list(APPEND programs cuda_tensors invoker_errors invokers layer_functions)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")

@@ -87,13 +87,21 @@ NVRTC_FUNCTIONS(CHECK_NAME)
 BLAS_FUNCTIONS(CHECK_NAME)
 CAPTURE_FUNCTIONS(CHECK_NAME)
 
-/* In C++ the header overloads this one with an inline form. */
+/* In C++ the header overloads these with inline forms. */
 constexpr cublasStatus_t (*exported_gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
                                           int, int, const void *, const void *, cudaDataType, int,
                                           const void *, cudaDataType, int, const void *, void *,
                                           cudaDataType, int, cublasComputeType_t,
                                           cublasGemmAlgo_t) = cublasGemmEx;
 #define cublasGemmEx exported_gemm
+constexpr cublasStatus_t (*exported_batched_gemm)(cublasHandle_t, cublasOperation_t,
+                                                  cublasOperation_t, int, int, int, const void *,
+                                                  const void *, cudaDataType, int, long long,
+                                                  const void *, cudaDataType, int, long long,
+                                                  const void *, void *, cudaDataType, int,
+                                                  long long, int, cublasComputeType_t,
+                                                  cublasGemmAlgo_t) = cublasGemmStridedBatchedEx;
+#define cublasGemmStridedBatchedEx exported_batched_gemm
 
 DRIVER_FUNCTIONS(CHECK_TYPE)
 NVRTC_FUNCTIONS(CHECK_TYPE)

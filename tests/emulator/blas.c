@@ -156,10 +156,15 @@ static void run_product(void *argument)
 
 /* ---- Checking */
 
+static int64_t bytes_of(int type)
+{
+    return type == BLAS_FLOAT64 ? 8 : type == BLAS_FLOAT32 ? 4 : 2;
+}
+
 static void check_matrix(const char *name, const matrix *of)
 {
     int64_t run = of->transposed ? of->columns : of->rows;
-    size_t element = of->type == BLAS_FLOAT64 ? 8 : of->type == BLAS_FLOAT32 ? 4 : 2;
+    size_t element = bytes_of(of->type);
     REQUIRE(of->rows >= 0 && of->columns >= 0, "%s has a negative size", name);
     REQUIRE(of->pitch >= 1 && of->pitch >= run, "%s has a pitch of %ld for runs of %ld", name,
             (long)of->pitch, (long)run);
@@ -220,4 +225,21 @@ int cublasGemmEx(cuda_handle blas, int a_form, int b_form, int m, int n, int k, 
     if (m > 0 && n > 0)
         emulator_enqueue(made.state.stream, run_product, &made, sizeof made);
     return 0;
+}
+
+int cublasGemmStridedBatchedEx(cuda_handle blas, int a_form, int b_form, int m, int n, int k,
+                               const void *alpha, const void *a, int a_type, int a_pitch,
+                               long long a_stride, const void *b, int b_type, int b_pitch,
+                               long long b_stride, const void *beta, void *c, int c_type,
+                               int c_pitch, long long c_stride, int batch, int arithmetic,
+                               int algorithm)
+{
+    int status = 0;
+    for (int i = 0; i < batch && status == 0; i++)
+        status = cublasGemmEx(blas, a_form, b_form, m, n, k, alpha,
+                              (const char *)a + i * a_stride * bytes_of(a_type), a_type, a_pitch,
+                              (const char *)b + i * b_stride * bytes_of(b_type), b_type, b_pitch,
+                              beta, (char *)c + i * c_stride * bytes_of(c_type), c_type, c_pitch,
+                              arithmetic, algorithm);
+    return status;
 }

@@ -2,6 +2,7 @@
  *
  * Terms are computed in runs: across the strip, or along the innermost level where that reads
  * better. A strip is then one element. */
+#include "base/integers.h"
 #include "device/cpu/run.h"
 #include "device/cpu/terms.h"
 #include "device/measured.h"
@@ -32,11 +33,6 @@ typedef struct interval {
     int64_t low, high; /* both included */
 } interval;
 
-static int64_t divide_down(int64_t a, int64_t b)
-{
-    return b == 1 ? a : a / b - (a % b < 0);
-}
-
 /* The part of `range` in which factor times the value lies within `allowed`. */
 static interval narrowed(interval range, int64_t factor, interval allowed)
 {
@@ -44,8 +40,8 @@ static interval narrowed(interval range, int64_t factor, interval allowed)
         return allowed.low <= 0 && allowed.high >= 0 ? range : (interval){1, 0};
     if (factor < 0)
         allowed = (interval){-allowed.high, -allowed.low};
-    return (interval){ar_max(range.low, -divide_down(-allowed.low, llabs(factor))),
-                      ar_min(range.high, divide_down(allowed.high, llabs(factor)))};
+    return (interval){ar_max(range.low, -ar_divide_down(-allowed.low, llabs(factor))),
+                      ar_min(range.high, ar_divide_down(allowed.high, llabs(factor)))};
 }
 
 /* What a limit leaves for the strip's level and those from `end` on. */

@@ -13,25 +13,38 @@ static int blas_type(gpu_matrix of)
     return types[of.array.type];
 }
 
-static anyrnn_status multiply(const gpu_call *run, gpu_product sizes, int rows, gpu_matrix a,
-                              gpu_matrix b, gpu_matrix c, anyrnn_error *error)
+/* One cuBLAS call, which counts in 32 bits. */
+static anyrnn_status multiply(const product_call *call, int rows, anyrnn_error *error)
 {
     static const float floats[] = {0, 1};
     static const double doubles[] = {0, 1};
+    gpu_product sizes = call->sizes;
+    gpu_matrix a = call->a;
+    gpu_matrix b = call->b;
+    gpu_matrix c = call->c;
     bool is_double = c.array.type == ANYRNN_FLOAT64;
     const void *one = is_double ? (const void *)&doubles[1] : &floats[1];
     const void *kept = is_double ? (const void *)&doubles[c.array.adds] : &floats[c.array.adds];
-    int arithmetic = is_double ? BLAS_IN_FLOAT64
-                     : a.array.type == ANYRNN_FLOAT32 && ar_uses_tensor_cores(run->work->program)
-                         ? BLAS_IN_TF32
-                         : BLAS_IN_FLOAT32;
-    return AR_BLAS(error, cublasGemmEx, run->queues->blas->handle,
-                   sizes.b_is_transposed ? BLAS_TRANSPOSED : BLAS_AS_IS,
-                   sizes.is_outer ? BLAS_TRANSPOSED : BLAS_AS_IS, (int)sizes.width,
-                   sizes.is_outer ? (int)sizes.depth : rows,
-                   sizes.is_outer ? rows : (int)sizes.depth, one, b.array.data, blas_type(b),
-                   (int)b.pitch, a.array.data, blas_type(a), (int)a.pitch, kept, c.array.data,
-                   blas_type(c), (int)c.pitch, arithmetic, BLAS_ANY_ALGORITHM);
+    int arithmetic =
+        is_double ? BLAS_IN_FLOAT64
+        : a.array.type == ANYRNN_FLOAT32 && ar_uses_tensor_cores(call->run->work->program)
+            ? BLAS_IN_TF32
+            : BLAS_IN_FLOAT32;
+    cuda_handle blas = call->run->queues->blas->handle;
+    int b_form = sizes.b_is_transposed ? BLAS_TRANSPOSED : BLAS_AS_IS;
+    int a_form = sizes.is_outer ? BLAS_TRANSPOSED : BLAS_AS_IS;
+    int height = sizes.is_outer ? (int)sizes.depth : rows;
+    int depth = sizes.is_outer ? rows : (int)sizes.depth;
+    if (call->batch > 1)
+        return AR_BLAS(error, cublasGemmStridedBatchedEx, blas, b_form, a_form, (int)sizes.width,
+                       height, depth, one, b.array.data, blas_type(b), (int)b.pitch, b.batch_stride,
+                       a.array.data, blas_type(a), (int)a.pitch, a.batch_stride, kept, c.array.data,
+                       blas_type(c), (int)c.pitch, c.batch_stride, (int)call->batch, arithmetic,
+                       BLAS_ANY_ALGORITHM);
+    return AR_BLAS(error, cublasGemmEx, blas, b_form, a_form, (int)sizes.width, height, depth, one,
+                   b.array.data, blas_type(b), (int)b.pitch, a.array.data, blas_type(a),
+                   (int)a.pitch, kept, c.array.data, blas_type(c), (int)c.pitch, arithmetic,
+                   BLAS_ANY_ALGORITHM);
 }
 
 /* The workspace takes the partial results when a small result's depth is split to fill the GPU. */
@@ -46,13 +59,16 @@ static int64_t tiles_of(gpu_product sizes)
 static bool is_small_outer(const gpu_call *run, gpu_product sizes)
 {
     const gpu_program *program = run->work->program;
-    return sizes.is_outer && program->operand == ANYRNN_FLOAT32 && !ar_uses_tensor_cores(program) &&
+    return sizes.is_outer && !sizes.b_is_transposed && program->operand == ANYRNN_FLOAT32 &&
+           !ar_uses_tensor_cores(program) &&
            tiles_of(sizes) * OUTER_TILE_BYTES <= MOST_OUTER_WORKSPACE;
 }
 
 int64_t ar_blas_bytes(const gpu_call *run, const gpu_job *job, bool is_step)
 {
     enum { SPLITS = 16 };
+    if (job->kind == JOB_STRIDED_PRODUCT)
+        return MOST_WORKSPACE;
     if (job->kind != JOB_PRODUCT)
         return 0;
     if (is_small_outer(run, job->product))
@@ -96,6 +112,10 @@ static anyrnn_status queue_small_outer(const product_call *call, span rows, anyr
 static anyrnn_status queue_on_blas(product_call call, span rows, anyrnn_error *error)
 {
     int64_t widest = ar_max(call.a.pitch, ar_max(call.b.pitch, call.c.pitch));
+    if (call.batch > INT_MAX)
+        return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                       "a product has a batch of %" PRId64 ", expected under 2^31 on a GPU",
+                       call.batch);
     if (widest > INT_MAX)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "a product has rows of %" PRId64 " elements, expected under 2^31 on a GPU",
@@ -108,13 +128,16 @@ static anyrnn_status queue_on_blas(product_call call, span rows, anyrnn_error *e
     AR_TRY(AR_BLAS(error, cublasSetWorkspace_v2, run->queues->blas->handle, call.workspace,
                    (size_t)call.workspace_bytes));
 
-    /* cuBLAS counts in 32 bits. Multiples of 8 rows keep the alignment. */
+    /* Multiples of 8 rows keep the alignment. */
     bool is_outer = call.sizes.is_outer;
     int64_t most_rows = ar_max(1, INT_MAX / widest / 8 * 8);
     for (int64_t done = rows.first, end = done + rows.count; done < end; done += most_rows) {
-        AR_TRY(multiply(run, call.sizes, (int)ar_min(most_rows, end - done),
-                        ar_from_row(call.a, done), ar_from_row(call.b, is_outer ? done : 0),
-                        ar_from_row(call.c, is_outer ? 0 : done), error));
+        product_call part = call;
+        part.a = ar_from_row(call.a, done);
+        int64_t b_step = call.sizes.b_is_transposed ? 1 : call.b.pitch;
+        part.b.array = ar_from_row((gpu_matrix){call.b.array, b_step}, is_outer ? done : 0).array;
+        part.c = ar_from_row(call.c, is_outer ? 0 : done);
+        AR_TRY(multiply(&part, (int)ar_min(most_rows, end - done), error));
         call.c.array.adds |= is_outer;
     }
     return ANYRNN_OK;
@@ -122,6 +145,7 @@ static anyrnn_status queue_on_blas(product_call call, span rows, anyrnn_error *e
 
 anyrnn_status ar_cuda_multiply(const product_call *call, span rows, anyrnn_error *error)
 {
-    return is_small_outer(call->run, call->sizes) ? queue_small_outer(call, rows, error)
-                                                  : queue_on_blas(*call, rows, error);
+    return call->batch <= 1 && is_small_outer(call->run, call->sizes)
+               ? queue_small_outer(call, rows, error)
+               : queue_on_blas(*call, rows, error);
 }

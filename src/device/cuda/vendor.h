@@ -132,6 +132,11 @@ typedef struct cuda_pool_properties {
     X(cublasGemmEx,                                                                                \
       (cuda_handle blas, int a_form, int b_form, int m, int n, int k, const void *alpha,           \
        const void *a, int a_type, int a_pitch, const void *b, int b_type, int b_pitch,             \
-       const void *beta, void *c, int c_type, int c_pitch, int arithmetic, int algorithm))
+       const void *beta, void *c, int c_type, int c_pitch, int arithmetic, int algorithm))         \
+    X(cublasGemmStridedBatchedEx,                                                                  \
+      (cuda_handle blas, int a_form, int b_form, int m, int n, int k, const void *alpha,           \
+       const void *a, int a_type, int a_pitch, long long a_stride, const void *b, int b_type,      \
+       int b_pitch, long long b_stride, const void *beta, void *c, int c_type, int c_pitch,        \
+       long long c_stride, int batch, int arithmetic, int algorithm))
 
 #endif

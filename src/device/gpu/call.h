@@ -124,6 +124,7 @@ typedef struct kernel_arguments {
 typedef struct gpu_matrix {
     typed_array array;
     int64_t pitch;
+    int64_t batch_stride; /* to the next in a batch; may be 0 */
 } gpu_matrix;
 
 /* One product of a job. */
@@ -134,11 +135,14 @@ typedef struct product_call {
     int lane;
     char *workspace;
     int64_t workspace_bytes;
+    int64_t batch; /* 0 or 1 for a single product */
 } product_call;
 
 /* multiply.c. `step` is NONE outside a recurrence. */
 anyrnn_status ar_queue_product(const gpu_call *run, const gpu_job *job, int lane, int64_t step,
                                anyrnn_error *error);
+anyrnn_status ar_queue_strided_product(const gpu_call *run, const gpu_job *job,
+                                       anyrnn_error *error);
 span ar_product_rows(const gpu_call *run, const gpu_job *job, bool is_step);
 gpu_matrix ar_from_row(gpu_matrix of, int64_t row);
 

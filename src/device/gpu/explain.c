@@ -57,10 +57,13 @@ void ar_summarize_work(const gpu_work *work, text_line *line)
 
 static void append_job(text_line *line, const gpu_job *job)
 {
-    static const char *const kinds[] = {
-        [JOB_TABLES] = "list the tokens", [JOB_CLEAR] = "clear padding",
-        [JOB_TOTAL] = "finish a total",   [JOB_CONVERT] = "convert a matrix",
-        [JOB_ROUND] = "round a sum",      [JOB_OPERATION] = "whole arrays"};
+    static const char *const kinds[] = {[JOB_TABLES] = "list the tokens",
+                                        [JOB_CLEAR] = "clear padding",
+                                        [JOB_TOTAL] = "finish a total",
+                                        [JOB_CONVERT] = "convert a matrix",
+                                        [JOB_ROUND] = "round a sum",
+                                        [JOB_OPERATION] = "whole arrays",
+                                        [JOB_STRIDED_PRODUCT] = "strided product"};
     if (ar_is_recurrence(job)) {
         ar_append_text(line, "recurrence: ");
         append_schedule(line, job);
@@ -69,7 +72,9 @@ static void append_job(text_line *line, const gpu_job *job)
                        job->product.is_outer ? "outer " : "", job->product.depth,
                        job->product.width);
     } else if (job->kind == JOB_KERNEL) {
-        ar_append_text(line, job->kernel->is_packer ? "pack matrices" : "fused kernel");
+        ar_append_text(line, job->kernel->is_packer ? "pack matrices"
+                             : !job->task->loop     ? "contraction"
+                                                    : "fused kernel");
     } else {
         ar_append_text(line, "%s", kinds[job->kind]);
     }

@@ -99,9 +99,7 @@ scan_arguments ar_chunk_of(const gpu_call *run, const gpu_job *job)
 
 static int64_t claim(int64_t *used, int64_t bytes)
 {
-    int64_t offset = *used;
-    *used = ar_plus(offset, ar_round_up(bytes, ALIGNMENT));
-    return offset;
+    return ar_claim(used, bytes, ALIGNMENT);
 }
 
 /* A scan's tables: the starts, the origins and the gaps. */

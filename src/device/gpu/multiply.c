@@ -1,5 +1,6 @@
 /* multiply.c: finds the operands of a product job, and hands them to the driver. */
 #include "device/gpu/call.h"
+#include "device/measured.h"
 
 static gpu_matrix matrix_of(const gpu_call *run, const gpu_job *job, gpu_view view, int64_t step)
 {
@@ -75,4 +76,43 @@ anyrnn_status ar_queue_product(const gpu_call *run, const gpu_job *job, int lane
     }
     return call.sizes.shift ? queue_shifted(call, job, rows, error)
                             : queue_rows(&call, rows, error);
+}
+
+/* The matrices of one array, whose rows are `outer` and whose elements lie along `inner`. */
+static gpu_matrix strided_matrix(const gpu_call *run, int buffer, const measured_product *sizes,
+                                 int array, level_role outer, level_role inner)
+{
+    const level_group *groups = sizes->groups;
+    return (gpu_matrix){ar_typed_view(run, (gpu_view){buffer}),
+                        ar_max(ar_last_stride(&groups[outer], array), groups[inner].size),
+                        ar_last_stride(&groups[ROLE_BATCH], array)};
+}
+
+anyrnn_status ar_queue_strided_product(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
+{
+    measured_product sizes = ar_measure_product(job->task->operation, run->call->dimensions);
+    const level_group *groups = sizes.groups;
+    const int *operands = job->task->operands.items;
+    bool is_outer = ar_last_stride(&groups[ROLE_DEPTH], PRODUCT_A) != 1;
+    bool b_is_transposed = ar_last_stride(&groups[ROLE_COLUMN], PRODUCT_B) != 1;
+    level_role a_rows = is_outer ? ROLE_DEPTH : ROLE_ROW;
+    level_role a_columns = is_outer ? ROLE_ROW : ROLE_DEPTH;
+    product_call call = {
+        run,
+        {groups[a_columns].size, groups[ROLE_COLUMN].size, is_outer, b_is_transposed},
+        strided_matrix(run, operands[0], &sizes, PRODUCT_A, a_rows, a_columns),
+        strided_matrix(run, operands[1], &sizes, PRODUCT_B,
+                       b_is_transposed ? ROLE_COLUMN : ROLE_DEPTH,
+                       b_is_transposed ? ROLE_DEPTH : ROLE_COLUMN),
+        strided_matrix(run, job->c.array, &sizes, PRODUCT_RESULT, ROLE_ROW, ROLE_COLUMN),
+        job->lane,
+        run->scratch + run->workspace_offsets[job->lane],
+        run->device->driver->workspace_bytes(run, job, false),
+        groups[ROLE_BATCH].size};
+    int64_t elements = ar_element_count(&job->task->operation->shape, run->call->dimensions);
+    if (elements == 0 || !call.c.array.data)
+        return ANYRNN_OK;
+    if (groups[ROLE_DEPTH].size == 0)
+        return ar_queue_zeros(run, call.c.array, 1, elements, elements, job->lane, error);
+    return run->device->driver->multiply(&call, (span){0, groups[a_rows].size}, error);
 }

@@ -70,6 +70,19 @@ static void add_loop(gpu_work *work, const plan_task *task, int abreast)
         ar_split_into_chunks(work, first_job, first_array, chunks);
 }
 
+static void add_operation(gpu_work *work, const plan_task *task)
+{
+    gpu_job job = {JOB_OPERATION, task->wanted, task,
+                   .a = {NONE},   .b = {NONE},  .c = {task->result}};
+    if (task->operation->op == OP_STRIDED_PRODUCT)
+        job.kind = JOB_STRIDED_PRODUCT;
+    if (task->operation->op == OP_CONTRACT) {
+        job.kind = JOB_KERNEL;
+        job.kernel = ar_contraction_kernel(work, task);
+    }
+    AR_APPEND(work->scope, work->jobs, job);
+}
+
 typedef struct phased_job {
     int phase, index;
     gpu_job job;
@@ -105,9 +118,7 @@ static void add_wave(gpu_work *work, const plan_wave *wave)
         if (task->loop) {
             add_loop(work, task, abreast);
         } else {
-            gpu_job job = {JOB_OPERATION, task->wanted, task,
-                           .a = {NONE},   .b = {NONE},  .c = {task->result}};
-            AR_APPEND(work->scope, work->jobs, job);
+            add_operation(work, task);
         }
     }
     if (abreast > 1)

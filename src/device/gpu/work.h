@@ -120,8 +120,9 @@ typedef enum access_kind {
     ACCESS_READ,
     ACCESS_WRITE, /* elements that no other job writes */
     ACCESS_AMEND, /* elements that earlier jobs may have written */
-                  /* These two are only kernels' arguments. */
+                  /* These are only kernels' arguments. */
     ACCESS_FLAG,  /* whether the call adds to this output */
+    ACCESS_SIZE,  /* of the dimension that the offset is */
     ACCESS_NUMBER /* the offset itself, so that layers which differ only there share a kernel */
 } access_kind;
 
@@ -143,9 +144,10 @@ typedef struct gpu_layout {
 } gpu_layout;
 
 typedef enum kernel_span {
-    SPAN_TOKENS, /* teams share out the tokens */
-    SPAN_BATCH,  /* the rows of the batch */
-    SPAN_FIXED   /* all the teams are launched */
+    SPAN_TOKENS,   /* teams share out the tokens */
+    SPAN_BATCH,    /* the rows of the batch */
+    SPAN_ELEMENTS, /* those of a contraction's result */
+    SPAN_FIXED     /* all the teams are launched */
 } kernel_span;
 
 typedef struct gpu_kernel {
@@ -169,13 +171,14 @@ typedef struct gpu_product {
 typedef enum job_kind {
     JOB_KERNEL,
     JOB_PRODUCT,
-    JOB_STEPS,     /* `body` for each step, and its first job once more */
-    JOB_TABLES,    /* c, a ragged scan's */
-    JOB_CLEAR,     /* `product.width` columns of c, if the scan leaves out any of its rows */
-    JOB_TOTAL,     /* c = the sum of the rows of a */
-    JOB_CONVERT,   /* c = a, a whole array */
-    JOB_ROUND,     /* c = a, a block of an outer product's size */
-    JOB_OPERATION, /* `task` */
+    JOB_STEPS,          /* `body` for each step, and its first job once more */
+    JOB_TABLES,         /* c, a ragged scan's */
+    JOB_CLEAR,          /* `product.width` columns of c, if the scan leaves out any of its rows */
+    JOB_TOTAL,          /* c = the sum of the rows of a */
+    JOB_CONVERT,        /* c = a, a whole array */
+    JOB_ROUND,          /* c = a, a block of an outer product's size */
+    JOB_OPERATION,      /* `task` */
+    JOB_STRIDED_PRODUCT /* likewise */
 } job_kind;
 
 typedef struct gpu_job gpu_job;
@@ -227,6 +230,9 @@ typedef struct gpu_work {
 
 /* All memory comes from `scope`, and failures are raised there. */
 gpu_work *ar_make_work(ar_scope *scope, const gpu_program *program, gpu_variant variant);
+
+/* contraction.c */
+gpu_kernel *ar_contraction_kernel(gpu_work *work, const plan_task *task);
 
 /* order.c: shares out scratch, and deals the jobs to lanes. */
 void ar_order_jobs(gpu_work *work);

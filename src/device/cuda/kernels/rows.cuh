@@ -15,6 +15,11 @@ typedef int int32_t;
 #include "random.h"
 } // namespace drawing
 
+/* Named as macros, since a standard header may have its own. */
+#define int64_t i64
+#define uint64_t u64
+#include "integers.h"
+
 /* An argument is an address, NULL for zeros or for an output that isn't wanted, or else a number.
  */
 template <int COUNT> struct arguments {

@@ -6,6 +6,8 @@
 #pragma once
 #include "product.cuh"
 
+#include "elements.h"
+
 #define ARRAY(index) in.arrays[index]
 
 template <i64... NUMBERS> struct layout {
