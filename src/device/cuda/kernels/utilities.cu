@@ -35,5 +35,4 @@ DEVICE i64 running_sum(char *shared, i64 own, i64 *total)
     return own;
 }
 
-#define SHARED
 #include "utilities.h"

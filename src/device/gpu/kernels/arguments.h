@@ -7,10 +7,12 @@
 #ifdef __OPENCL_VERSION__
 typedef long i64;
 #define GLOBAL __global
+#define SHARED __local
 #define ADDRESS(type) ulong
 #else
 typedef long long i64;
 #define GLOBAL
+#define SHARED
 #define ADDRESS(type) type * /* NOLINT(bugprone-macro-parentheses): a type */
 #endif
 #define AT(type, address) ((GLOBAL type *)(address)) /* NOLINT(bugprone-macro-parentheses) */
