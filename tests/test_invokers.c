@@ -13,21 +13,19 @@ static const int32_t six[] = {0, 1, 3, 4, 5, 6};
 static const float three[] = {1, 2, 3};
 
 /* The linker sends the library's allocations through these. */
-static atomic_long allocations;
+static atomic_long allocations, failing_allocation;
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__real_malloc(size_t bytes);
 void *__real_calloc(size_t count, size_t bytes);
 
 void *__wrap_malloc(size_t bytes)
 {
-    allocations++;
-    return __real_malloc(bytes);
+    return ++allocations == failing_allocation ? NULL : __real_malloc(bytes);
 }
 
 void *__wrap_calloc(size_t count, size_t bytes)
 {
-    allocations++;
-    return __real_calloc(count, bytes);
+    return ++allocations == failing_allocation ? NULL : __real_calloc(count, bytes);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -68,17 +66,17 @@ TEST(names_are_listed_in_order)
 
 TEST(a_tensor_of_any_type_starts_as_zeros_and_can_be_overwritten)
 {
-    static const size_t bytes[] = {4, 8, 2, 2, 4, 8, 1, 1, 2, 1, 2, 4, 8};
+
     static const char zeros[16], pattern[16] = "0123456789abcde";
     for (anyrnn_type type = ANYRNN_FLOAT32; type <= ANYRNN_UINT64; type++) {
         anyrnn_tensor *tensor = create_tensor(type, ANYRNN_SHAPE(1, 1, 1, 2, 1, 1, 1, 1), NULL);
-        assert_holds(tensor, type, zeros, 2 * bytes[type]);
+        assert_holds(tensor, type, zeros, 2 * bytes_of_type(type));
         anyrnn_array mapped = {.size = sizeof mapped};
         ASSERT_OK(anyrnn_tensor_map(tensor, ANYRNN_OVERWRITE, &mapped, &test_error));
         assert_int_equal(mapped.rank, 8);
-        memcpy(mapped.data, pattern, 2 * bytes[type]);
+        memcpy(mapped.data, pattern, 2 * bytes_of_type(type));
         ASSERT_OK(anyrnn_tensor_unmap(tensor, &test_error));
-        assert_holds(tensor, type, pattern, 2 * bytes[type]);
+        assert_holds(tensor, type, pattern, 2 * bytes_of_type(type));
     }
 }
 
@@ -135,6 +133,27 @@ TEST(every_update_sees_the_old_contents)
     invoke(invoker);
     ASSERT_FLOATS(first, 1, -2);
     ASSERT_HOLDS(second, ANYRNN_INT16, int16_t, 300, -7);
+}
+
+TEST(an_update_converts_any_type_to_any_other)
+{
+    needs_cpu("a GPU takes a second to compile each");
+    const void *nine[] = {&(float){9},   &(double){9},  &(uint16_t){0x4880}, &(uint16_t){0x4110},
+                          &(int32_t){9}, &(int64_t){9}, &(uint8_t){1},       &(int8_t){9},
+                          &(int16_t){9}, &(uint8_t){9}, &(uint16_t){9},      &(uint32_t){9},
+                          &(uint64_t){9}};
+    anyrnn_invoker *invoker =
+        create_invoker(compose(NULL, PARTS({parse_function(square), NULL, "O=T"})));
+    for (anyrnn_type to = ANYRNN_FLOAT32; to <= ANYRNN_UINT64; to++) {
+        for (anyrnn_type from = ANYRNN_FLOAT32; from <= ANYRNN_UINT64; from++) {
+            if (from == ANYRNN_BOOL)
+                continue;
+            anyrnn_tensor *target = bind_input(invoker, "T", to, 0, NULL, NULL);
+            ASSERT_OK(anyrnn_invoker_bind_number(invoker, "I", from, 3, &test_error));
+            invoke(invoker);
+            assert_holds(target, to, nine[to], bytes_of_type(to));
+        }
+    }
 }
 
 /* B is computed from A, and A is wired to two inputs, but these are partial derivatives. */
@@ -230,6 +249,49 @@ TEST(the_last_32_programs_are_kept_and_run_without_allocating)
     assert_true(allocations_to_square(invoker, 32) > 0);
 }
 
+/* Replaces x by the gradient of x * x, with every object made anew. */
+static anyrnn_status try_everything(float *result)
+{
+    anyrnn_function *parsed = NULL, *gradient = NULL, *step = NULL;
+    anyrnn_invoker *invoker = NULL;
+    anyrnn_tensor *tensor = NULL;
+    anyrnn_source source = {.size = sizeof source, .text = square};
+    anyrnn_array array = {sizeof array, ANYRNN_FLOAT32, 0, NULL, &(float){3}};
+    anyrnn_part part = {.updates = "dI=I"};
+    anyrnn_composition composition = {sizeof composition, &part, 1, NULL};
+    anyrnn_error *error = &test_error;
+    bool failed = anyrnn_function_parse(&source, &parsed, error) ||
+                  anyrnn_function_differentiate(parsed, NULL, &gradient, error);
+    part.function = gradient;
+    failed = failed || anyrnn_function_compose(&composition, &step, error) ||
+             anyrnn_invoker_create(shared_device(), step, &invoker, error) ||
+             anyrnn_tensor_create(shared_device(), &array, &tensor, error) ||
+             anyrnn_invoker_bind(invoker, "I", tensor, error) ||
+             anyrnn_invoker_run(invoker, error) ||
+             anyrnn_tensor_map(tensor, ANYRNN_READ, &array, error);
+    *result = *(float *)array.data;
+    anyrnn_tensor_destroy(tensor);
+    anyrnn_invoker_destroy(invoker);
+    anyrnn_function_destroy(step);
+    anyrnn_function_destroy(gradient);
+    anyrnn_function_destroy(parsed);
+    return failed ? error->status : ANYRNN_OK;
+}
+
+TEST(any_allocation_may_fail)
+{
+    needs_cpu("each attempt would load its kernels again");
+    float result;
+    ASSERT_OK(try_everything(&result));
+    long before = allocations;
+    ASSERT_OK(try_everything(&result));
+    assert_true(result == 6);
+    for (long left = allocations - before; left > 0; left--) {
+        failing_allocation = allocations + left;
+        ASSERT_REFUSED(try_everything(&result), ANYRNN_OUT_OF_MEMORY, "out of memory");
+    }
+}
+
 typedef struct shared_work {
     anyrnn_invoker *invoker;
     anyrnn_tensor *sum;
@@ -321,11 +383,13 @@ int main(void)
         INVOKING_TEST(empty_tensors_go_through_functions_gradients_and_updates),
         INVOKING_TEST(numbers_and_arrays_are_read_by_each_invocation),
         INVOKING_TEST(every_update_sees_the_old_contents),
+        INVOKING_TEST(an_update_converts_any_type_to_any_other),
         INVOKING_TEST(a_gradient_counts_only_the_uses_within_its_function),
         INVOKING_TEST(a_gradient_of_a_composition_can_be_differentiated_again),
         INVOKING_TEST(an_output_without_a_binding_is_skipped),
         INVOKING_TEST(the_plan_has_the_work_of_a_function_and_its_gradient_once),
         INVOKING_TEST(the_last_32_programs_are_kept_and_run_without_allocating),
+        INVOKING_TEST(any_allocation_may_fail),
         INVOKING_TEST(threads_share_a_function_and_the_tensors_that_they_read),
         INVOKING_TEST(functions_apply_within_a_graph_that_has_dimensions),
     };

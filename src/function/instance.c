@@ -41,6 +41,7 @@ static void add_nodes(function_instance *instance, const anyrnn_function *functi
                       ar_shape_text(graph, &inputs[input].shape).text);
         value->type = inputs[input].type;
     }
+    ar_recut_rows(graph);
     instance->outputs = AR_NEW(graph->scope, node *, ar_result_count(function));
     instance->input_count = graph->inputs.count;
     instance->output_count = 0;
@@ -65,16 +66,6 @@ static anyrnn_status build(function_instance *instance, const anyrnn_function *f
 
 /* ---- The graph's type follows from a first graph, in float32. */
 
-static bool has_float64(const function_instance *instance, const anyrnn_function *function)
-{
-    bool found = false;
-    for (int i = 0; i < function->inputs.count + ar_result_count(function); i++)
-        found |= instance->inputs[i].type == ANYRNN_FLOAT64;
-    for (int id = 0; id < instance->graph->nodes.count; id++)
-        found |= instance->graph->nodes.items[id]->type == ANYRNN_FLOAT64;
-    return found;
-}
-
 static bool is_stored_as(const node *value, anyrnn_type type)
 {
     while (value->op == OP_RESHAPE || value->op == OP_TRANSPOSE || value->op == OP_BROADCAST ||
@@ -87,7 +78,9 @@ static bool is_stored_as(const node *value, anyrnn_type type)
  * definition, and only layers have scans here. */
 static bool loses_by_rounding(const node *of, anyrnn_type type)
 {
-    bool is_product = of->op == OP_PRODUCT || of->op == OP_OUTER;
+    bool is_product =
+        of->op == OP_PRODUCT || of->op == OP_OUTER ||
+        (of->op == OP_CONTRACT && of->form->function == ANYRNN_MULTIPLY && ar_is_float(of->type));
     for (int i = 0; is_product && i < of->operand_count; i++)
         if (of->operands[i]->scan)
             return false;
@@ -99,22 +92,22 @@ static bool loses_by_rounding(const node *of, anyrnn_type type)
 
 static anyrnn_type choose_type(const function_instance *instance, const anyrnn_function *function)
 {
-    if (has_float64(instance, function))
-        return ANYRNN_FLOAT64;
-    const anyrnn_graph *graph = instance->graph;
-    unsigned floats = 0; /* a bit for each type among the inputs and outputs */
-    for (int i = 0; i < graph->inputs.count + instance->output_count; i++) {
-        const node *end = i < graph->inputs.count ? graph->inputs.items[i]
-                                                  : instance->outputs[i - graph->inputs.count];
-        floats |= ar_is_float(end->type) ? 1U << end->type : 0;
+    unsigned floats = 0; /* a bit for each type among the inputs and results */
+    for (int i = 0; i < function->inputs.count + ar_result_count(function); i++)
+        if (ar_is_float((anyrnn_type)instance->inputs[i].type))
+            floats |= 1U << instance->inputs[i].type;
+    anyrnn_type type = floats & 1U << ANYRNN_FLOAT64     ? ANYRNN_FLOAT64
+                       : floats == 1U << ANYRNN_FLOAT16  ? ANYRNN_FLOAT16
+                       : floats == 1U << ANYRNN_BFLOAT16 ? ANYRNN_BFLOAT16
+                                                         : ANYRNN_FLOAT32;
+    const node_list *nodes = &instance->graph->nodes;
+    for (int id = 0; id < nodes->count && type != ANYRNN_FLOAT64; id++) {
+        if (nodes->items[id]->type == ANYRNN_FLOAT64)
+            type = ANYRNN_FLOAT64;
+        else if (loses_by_rounding(nodes->items[id], type))
+            type = ANYRNN_FLOAT32;
     }
-    anyrnn_type narrow = floats == 1U << ANYRNN_FLOAT16 ? ANYRNN_FLOAT16 : ANYRNN_BFLOAT16;
-    if (floats != 1U << narrow)
-        return ANYRNN_FLOAT32;
-    for (int id = 0; id < graph->nodes.count; id++)
-        if (loses_by_rounding(graph->nodes.items[id], narrow))
-            return ANYRNN_FLOAT32;
-    return narrow;
+    return type;
 }
 
 static bool has_numbers(const int64_t *numbers, size_t count)

@@ -27,4 +27,7 @@ anyrnn_status ar_compile_instance(function_instance *instance, anyrnn_device *de
                                   anyrnn_error *error);
 void ar_destroy_instance(function_instance *instance);
 
+/* recut.c: may change the shapes of a graph of fixed sizes, but not the order of any elements. */
+void ar_recut_rows(anyrnn_graph *graph);
+
 #endif

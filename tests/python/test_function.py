@@ -108,6 +108,17 @@ def test_arrays_may_lie_in_memory_in_any_way():
     assert_same(square(np.float32(3)), np.float32(9))
 
 
+@pytest.mark.parametrize("shape", [(2048, 1), (67, 1, 3), (1031, 2), (4099,), (2, 3000)])
+def test_elementwise_work_on_very_narrow_or_wide_rows(shape):
+    x, a = random.integers(-9, 9, (2, *shape)).astype(np.float32)
+    affine = anyrnn.Function(AFFINE)
+    for b in (np.full((1, 1), 3, np.float32), x[..., :1], x[0]):
+        y, z = affine(x, a, b)
+        assert_same(y, x * a + b)
+        assert_same(z, x * a)
+    assert_same(affine.grad("X")(x, a, 1), a)
+
+
 def test_empty_arrays():
     dense = anyrnn.Function(DENSE)
     b = np.array([0.0, 100.0])
@@ -138,8 +149,10 @@ def test_the_examples_attention_ignores_padding_and_matches_pytorch():
     attention = torch.nn.functional.scaled_dot_product_attention
     expected = torch.cat([attention(row, row, row).mean(1) for row in rows])
     expected.sum().backward()
-    assert_allclose(attend(states, lengths), expected.detach(), rtol=1e-10)
-    assert_allclose(attend.grad("States")(states, lengths), given.grad, rtol=1e-10)
+    embed = anyrnn.Function(source, entry="embed")
+    _, real = embed(np.ones((1, 1)), np.zeros((3, 7), np.int32), lengths)
+    assert_allclose(attend(states, real), expected.detach(), rtol=1e-10)
+    assert_allclose(attend.grad("States")(states, real), given.grad, rtol=1e-10)
 
 
 def test_the_examples_loss_and_adam_match_pytorch():

@@ -105,13 +105,19 @@ void invoke(anyrnn_invoker *invoker)
     ASSERT_OK(anyrnn_invoker_run(invoker, &test_error));
 }
 
+size_t bytes_of_type(anyrnn_type type)
+{
+    static const size_t bytes[] = {4, 8, 2, 2, 4, 8, 1, 1, 2, 1, 2, 4, 8};
+    return bytes[type];
+}
+
 void assert_holds(anyrnn_tensor *tensor, anyrnn_type type, const void *expected, size_t bytes)
 {
-    static const size_t type_bytes[] = {4, 8, 2, 2, 4, 8, 1, 1, 2, 1, 2, 4, 8};
+
     anyrnn_array mapped = {.size = sizeof mapped};
     ASSERT_OK(anyrnn_tensor_map(tensor, ANYRNN_READ, &mapped, &test_error));
     assert_int_equal(mapped.type, type);
-    size_t held = type_bytes[type];
+    size_t held = bytes_of_type(type);
     for (int axis = 0; axis < mapped.rank; axis++)
         held *= (size_t)mapped.sizes[axis];
     assert_int_equal(held, bytes);

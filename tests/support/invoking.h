@@ -32,6 +32,7 @@ anyrnn_tensor *bind_input(anyrnn_invoker *invoker, const char *name, anyrnn_type
 anyrnn_tensor *bind_output(anyrnn_invoker *invoker, const char *name);
 void invoke(anyrnn_invoker *invoker);
 
+size_t bytes_of_type(anyrnn_type type);
 /* The tensor has this type and exactly these bytes. */
 void assert_holds(anyrnn_tensor *tensor, anyrnn_type type, const void *expected, size_t bytes);
 #define ASSERT_HOLDS(tensor, type, element, ...)                                                   \
