@@ -70,19 +70,20 @@ static sentence split_words(const char *text, const char *end, int label)
     return split;
 }
 
-/* Returns false if the line is neither blank nor well formed. */
-static bool read_line(corpus *to, const char *line, const char *end)
+/* Returns false if the line is neither blank nor well formed. The label may be in quotes. */
+static bool read_line(corpus *to, char *line, char *end)
 {
-    while (end > line && isspace((unsigned char)end[-1]))
+    while (end > line && strchr(" \t\"", end[-1]))
         end--;
-    if (end == line)
-        return true;
-    const char *tab = end - 1;
-    while (tab > line && tab[-1] == ' ')
-        tab--;
-    if (tab-- == line || *tab != '\t' || (end[-1] != '0' && end[-1] != '1'))
+    *end = '\0';
+    char *tab = strrchr(line, '\t');
+    if (!tab)
+        return end == line;
+    char *rest;
+    double label = strtod(tab + strspn(tab, " \t\""), &rest);
+    if (rest != end || (label != 0 && label != 1))
         return false;
-    sentence read = split_words(line, tab, end[-1] - '0');
+    sentence read = split_words(line, tab, (int)label);
     size_t number = to->training.count + to->held_out.count + 1;
     append(number % HELD_OUT_PERIOD ? &to->training : &to->held_out, &read);
     return true;
@@ -111,16 +112,19 @@ static void read_file(corpus *to, const char *path)
     char *text = read_bytes(path, &length);
     if (strlen(text) < length)
         die(path, "there are zero bytes, as in UTF-16; save the file as UTF-8");
-    const char *line = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+    for (char *space = text; (space = strstr(space, "\xC2\xA0"));) /* non-breaking */
+        space[0] = space[1] = ' ';
+    char *line = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
     for (long number = 1; *line; number++) {
-        const char *end = line + strcspn(line, "\r\n");
+        char *end = line + strcspn(line, "\r\n");
+        char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
         if (!read_line(to, line, end)) {
             char problem[80];
             snprintf(problem, sizeof problem, "line %ld: expected a sentence, a tab, and 0 or 1",
                      number);
             die(path, problem);
         }
-        line = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
+        line = next;
     }
     free(text);
 }

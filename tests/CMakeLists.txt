@@ -60,6 +60,7 @@ foreach(topic invoker_errors invokers layer_functions)
 endforeach()
 target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 add_test(NAME sentiment COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sentiment.sh $<TARGET_FILE:sentiment>)
+set_tests_properties(sentiment PROPERTIES LABELS once)
 set_tests_properties(huge PROPERTIES LABELS slow)
 
 # These build their graphs with the library's inner calls.

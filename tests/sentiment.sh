@@ -5,14 +5,16 @@ program=$1
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
 
-# The label is the one word that is "good" or "bad", among up to 20 that say nothing.
-awk 'BEGIN {
+# The label is the one word that is "good" or "bad", among others that say nothing. Each awk has its
+# own rand().
+awk 'function draw(count) { state = (state * 75 + 74) % 65537; return state % count }
+BEGIN {
     for (line = 0; line < 400; line++) {
-        label = rand() < 0.5
-        count = 1 + int(rand() * 20)
-        place = int(rand() * count)
+        label = draw(2)
+        count = line % 50 ? 1 + draw(5) : 20
+        place = draw(count)
         for (i = 0; i < count; i++)
-            printf "%s ", i != place ? "w" int(rand() * 9) : label ? "Good," : "bad"
+            printf "%s ", i != place ? "w" draw(9) : label ? "Good," : "bad"
         print "\t" label
     }
 }' >"$folder/plain"
@@ -20,7 +22,9 @@ awk 'BEGIN {
 grep -q '320 sentences with 11 different words' "$folder/expected"
 grep -Eq 'pass 4: held-out accuracy (9[5-9]|100)' "$folder/expected"
 
-printf '\357\273\277%s' "$(awk '{ printf "%s \r\n\r\n", $0 }' "$folder/plain" | head -c -5)" >"$folder/saved"
+# A byte-order mark, quotes, CRLF, blank lines and no final newline
+awk -F '\t' '{ printf "%s\"%s\"\t\"%s\" ", (NR > 1 ? "\r\n\r\n" : "\357\273\277"), $1, $2 }' \
+    "$folder/plain" >"$folder/saved"
 "$program" "$folder/saved" | cmp - "$folder/expected"
 
 for line in 'no label' 'spaces 1' 'stars\t5' 'ten\t10' '1'; do
