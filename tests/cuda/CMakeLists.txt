@@ -101,4 +101,5 @@ add_custom_target(gpu_tests
   COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
   COMMAND ${CMAKE_COMMAND} -E copy ${CMOCKA_LIBRARY} ${folder}/libcmocka.so.0
   COMMAND ${CMAKE_COMMAND} -E copy ${programs} $<TARGET_FILE:anyrnn_cli>
+          $<TARGET_FILE:sentiment> $<TARGET_SONAME_FILE:anyrnn> ${PROJECT_SOURCE_DIR}/tests/sentiment.sh
           ${CMAKE_CURRENT_SOURCE_DIR}/run ${folder})
