@@ -21,4 +21,9 @@ target_include_directories(onednn SYSTEM PRIVATE ${ONEDNN}/include)
 target_link_directories(onednn PRIVATE ${ONEDNN}/lib)
 target_link_libraries(onednn PRIVATE timing dnnl m)
 
+get_filename_component(root ${PROJECT_SOURCE_DIR} DIRECTORY)
+add_subdirectory(${root} ${PROJECT_BINARY_DIR}/anyrnn EXCLUDE_FROM_ALL)
+add_executable(contractions contractions.c)
+target_link_libraries(contractions PRIVATE timing anyrnn_static)
+
 add_subdirectory(gpu EXCLUDE_FROM_ALL)

@@ -12,9 +12,6 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDNN_HEADERS OR NOT CUDNN_LIBRARY)
   return()
 endif()
 
-get_filename_component(root ${PROJECT_SOURCE_DIR} DIRECTORY)
-add_subdirectory(${root} ${PROJECT_BINARY_DIR}/anyrnn EXCLUDE_FROM_ALL)
-
 add_library(gpu_parts STATIC answer.c contest.c cudnn_peer.c failure.c options.c ours.c precision.c
             print.c problem.c runtime.c ${root}/cli/arguments.c ${root}/cli/shape.c)
 target_compile_definitions(gpu_parts PUBLIC _DEFAULT_SOURCE)

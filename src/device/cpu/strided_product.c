@@ -5,7 +5,7 @@
 #include "device/cpu/run.h"
 #include "device/measured.h"
 
-enum { PIECE_BLOCKS = 2, PIECE_DEPTH = PIECE_BLOCKS * BLOCK_DEPTH, PIECE_ROWS = 192 };
+enum { PIECE_BLOCKS = 2, PIECE_DEPTH = PIECE_BLOCKS * BLOCK_DEPTH, PIECE_ROWS = 240 };
 enum { PIECE_COLUMNS = 512 };
 
 /* Some members of a group, and where they lie in one operand. */
@@ -22,7 +22,7 @@ typedef struct block_run {
     char *arrays[PRODUCT_ARRAYS]; /* of the current member of the batch */
     int64_t result_pitch;         /* bytes */
     offsets rows, columns, depths[2];
-    char *gathered[2], *panels, *padded_results;
+    char *gathered[2], *panels, *last_lines;
 } block_run;
 
 static int64_t offset_of(const level_group *group, int array, int64_t member)
@@ -120,38 +120,45 @@ static void pack_panels(const block_run *run)
         run->columns.count, is_transposed ? 1 : stride, is_transposed ? stride : 1});
 }
 
-/* The kernel writes whole lines, so results of another width go by way of a copy. */
-static void multiply_rows(const block_run *run, char *results, bool adds)
+static void multiply_lines(const block_run *run, matrix_rows terms, span lines, matrix_rows sums,
+                           bool adds)
 {
-    const offsets *depths = &run->depths[PRODUCT_A];
-    int64_t width = run->columns.count * run->real_bytes;
-    bool is_direct = width % LINE == 0;
-    matrix_rows terms = rows_of(run, PRODUCT_A, &run->rows, depths);
-    matrix_rows sums = is_direct ? (matrix_rows){results, run->result_pitch}
-                                 : (matrix_rows){run->padded_results, padded_pitch(width)};
+    int64_t depth = run->depths[PRODUCT_A].count;
     operand sum = {1, PLACE_CHUNK, sums.pitch, LINE};
     product_block blocks[PIECE_BLOCKS];
-    product_kernel kernel = {ar_divide_up(width, LINE),
-                             depths->count,
-                             1,
-                             (int)ar_divide_up(depths->count, BLOCK_DEPTH),
-                             {sum},
-                             {adds && is_direct ? sum : (operand){NONE}},
+    product_kernel kernel = {lines.count, depth,
+                             1,           (int)ar_divide_up(depth, BLOCK_DEPTH),
+                             {sum},       {adds ? sum : (operand){NONE}},
                              blocks};
     for (int i = 0; i < kernel.block_count; i++) {
-        span part = ar_share(depths->count, i, kernel.block_count);
+        span part = ar_share(depth, i, kernel.block_count);
         blocks[i] = (product_block){part.first, part.count, 1};
         blocks[i].segments[0] = (product_segment){
             {0, PLACE_CHUNK, terms.pitch, LINE}, part.first * run->real_bytes, part.count};
     }
     cpu_frame frame = {(char *[]){terms.start, sums.start}};
-    run->kernels->multiply(&kernel, run->panels, &frame, run->rows.count, (team_seat){0, 1}, false);
-    for (int64_t row = 0; !is_direct && row < run->rows.count; row++) {
-        char *to = results + row * run->result_pitch;
+    run->kernels->multiply(&kernel, run->panels + lines.first * depth * LINE, &frame,
+                           run->rows.count, (team_seat){0, 1}, false);
+}
+
+/* The kernel writes whole lines, so a last part of one goes by way of a copy. */
+static void multiply_rows(const block_run *run, char *results, bool adds)
+{
+    int64_t lines = run->columns.count * run->real_bytes / LINE;
+    int64_t rest = run->columns.count * run->real_bytes % LINE;
+    matrix_rows terms = rows_of(run, PRODUCT_A, &run->rows, &run->depths[PRODUCT_A]);
+    if (lines > 0)
+        multiply_lines(run, terms, (span){0, lines}, (matrix_rows){results, run->result_pitch},
+                       adds);
+    if (rest == 0)
+        return;
+    multiply_lines(run, terms, (span){lines, 1}, (matrix_rows){run->last_lines, LINE}, false);
+    for (int64_t row = 0; row < run->rows.count; row++) {
+        char *to = results + row * run->result_pitch + lines * LINE;
         if (adds)
-            run->kernels->add(to, sums.start + row * sums.pitch, run->columns.count);
+            run->kernels->add(to, run->last_lines + row * LINE, rest / run->real_bytes);
         else
-            memcpy(to, sums.start + row * sums.pitch, (size_t)width);
+            memcpy(to, run->last_lines + row * LINE, (size_t)rest);
     }
 }
 
@@ -207,10 +214,10 @@ static int64_t place_pieces(block_run *run, char *memory)
     int64_t padding = 2 * LINE / run->real_bytes;
     int64_t a = (rows + padding) * (depth + padding) * run->real_bytes;
     int64_t b = (columns + padding) * (depth + padding) * run->real_bytes;
-    int64_t bytes[] = {a, b, b, rows * padded_pitch(columns * run->real_bytes),
+    int64_t bytes[] = {a, b, b, rows * LINE,
                        (rows + columns + 2 * depth) * (int64_t)sizeof(int64_t)};
     char *lists = NULL;
-    char **places[] = {&run->gathered[0], &run->gathered[1], &run->panels, &run->padded_results,
+    char **places[] = {&run->gathered[0], &run->gathered[1], &run->panels, &run->last_lines,
                        &lists};
     int64_t used = 0;
     for (size_t i = 0; i < sizeof bytes / sizeof *bytes; i++) {

@@ -190,7 +190,8 @@ static double multiply_cycles(const search *find, const gpu_layout *layout, prod
                2 * warps * tiling.tiles * groups;
     double each = 16.0 / (double)ar_type_bytes(find->program->operand) * slowness_of(find->program);
     double issues = groups * (fragments * each + tiling.chunks + 7 * tiling.tiles);
-    return spare + issues * fmax(warps / 4, 1.1) + 0.64 * warps * tiling.chunks * groups;
+    return spare + 90 * (passes - 1) + issues * fmax(warps / 4, 1.1) +
+           0.64 * warps * tiling.chunks * groups;
 }
 
 static double product_cycles(const search *find, const gpu_layout *layout,

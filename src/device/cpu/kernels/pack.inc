@@ -47,8 +47,12 @@ static void pack_transposed(const matrix_packing *packing, int64_t lines)
         real *panel = (real *)(packing->panel + line * packing->panel_step);
         const real *rows = (const real *)packing->corner + line * LINE_REALS * stride;
         for (int64_t i = 0; i < LINE_REALS; i += 4)
-            for (int64_t k = 0; k < depth; k += 4)
+            for (int64_t k = 0; k < depth; k += 4) {
+                /* Short rows end before the hardware's prefetcher has begun. */
+                __builtin_prefetch(
+                    rows + ar_min(i + 8 + k / 4 % 4, (lines - line) * LINE_REALS - 1) * stride + k);
                 transpose_quads(panel + k * LINE_REALS + i, rows + i * stride + k, stride);
+            }
         pack_slowly(packing, line, depth);
     }
 }
