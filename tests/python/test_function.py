@@ -119,6 +119,14 @@ def test_elementwise_work_on_very_narrow_or_wide_rows(shape):
     assert_same(affine.grad("X")(x, a, 1), a)
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 1), (3, 1, 70), (5, 70), (5, 1)])
+def test_a_broadcast_operands_gradient_is_summed(shape):
+    x, a = (random.integers(-9, 9, each).astype(np.float32) for each in ((3, 5, 70), shape))
+    affine = anyrnn.Function(AFFINE)
+    assert_same(affine(x, a, 0)[0], x * a)
+    assert_same(affine.grad("A")(x, a, 0), torch.tensor(x).sum_to_size(shape).numpy())
+
+
 def test_empty_arrays():
     dense = anyrnn.Function(DENSE)
     b = np.array([0.0, 100.0])

@@ -28,13 +28,28 @@ static double element(const view *of, int64_t index)
     return of->data ? ar_load(of->data, of->type, index) : 0;
 }
 
+static void copy_floats(float *restrict to, const float *restrict from, int64_t stride,
+                        int64_t count)
+{
+    if (stride == 0)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = *from;
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = from[i * stride];
+}
+
 static void copy_run(const view *to, int64_t to_index, int64_t to_stride, const view *from,
                      int64_t from_index, int64_t from_stride, int64_t count)
 {
     int64_t bytes = ar_type_bytes(to->type);
-    if (count > 0 && from->data && from->type == to->type && to_stride == 1 && from_stride == 1)
+    bool is_plain = count > 0 && from->data && from->type == to->type && to_stride == 1;
+    if (is_plain && from_stride == 1)
         memcpy(to->data + to_index * bytes, from->data + from_index * bytes,
                (size_t)(count * bytes));
+    else if (is_plain && to->type == ANYRNN_FLOAT32)
+        copy_floats((float *)to->data + to_index, (const float *)from->data + from_index,
+                    from_stride, count);
     else
         for (int64_t i = 0; i < count; i++)
             ar_store(to->data, to->type, to_index + i * to_stride,
@@ -73,19 +88,36 @@ static void concat(const cpu_run *run, const plan_task *task, view to)
     }
 }
 
+static void fold_run(double *results, const view *from, int64_t first, int64_t count, bool is_sum)
+{
+    if (is_sum && from->data && from->type == ANYRNN_FLOAT32) {
+        for (int64_t i = 0; i < count; i++)
+            results[i] += ((const float *)from->data)[first + i];
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        double x = element(from, first + i);
+        results[i] = is_sum ? results[i] + x : x > results[i] || isnan(x) ? x : results[i];
+    }
+}
+
+/* A strip of neighbouring results at a time, so that the operand is read in runs. */
 static void reduce(const view *to, const view *from, int axis, bool is_sum)
 {
+    enum { STRIP = 256 };
     int64_t length = from->axes.sizes[axis];
     int64_t inner = to->axes.strides[axis];
     int64_t count = ar_count_between(&to->axes, 0, to->axes.rank);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t first = i / inner * length * inner + i % inner;
-        double result = is_sum ? 0 : -INFINITY;
-        for (int64_t k = 0; k < length; k++) {
-            double x = element(from, first + k * inner);
-            result = is_sum ? result + x : x > result || isnan(x) ? x : result;
-        }
-        ar_store(to->data, to->type, i, result);
+    for (int64_t done = 0, width; done < count; done += width) {
+        double results[STRIP];
+        int64_t first = done / inner * length * inner + done % inner;
+        width = ar_min(STRIP, inner - done % inner);
+        for (int64_t i = 0; i < width; i++)
+            results[i] = is_sum ? 0 : -INFINITY;
+        for (int64_t k = 0; k < length; k++)
+            fold_run(results, from, first + k * inner, width, is_sum);
+        for (int64_t i = 0; i < width; i++)
+            ar_store(to->data, to->type, done + i, results[i]);
     }
 }
 
