@@ -10,4 +10,4 @@ add_executable(anyrnn_cli
 set_target_properties(anyrnn_cli PROPERTIES OUTPUT_NAME anyrnn)
 target_compile_definitions(anyrnn_cli PRIVATE _POSIX_C_SOURCE=200809L)
 target_include_directories(anyrnn_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(anyrnn_cli PRIVATE anyrnn_cases anyrnn_layernorm_lstm anyrnn_static m)
+target_link_libraries(anyrnn_cli PRIVATE anyrnn_cases anyrnn_static m)

@@ -35,7 +35,7 @@ typedef struct option {
 
 static const option options[] = {
     {"--cell", "NAME", NULL, SHAPE_CELL, TAKES_SHAPES,
-     "lstm (default), gru, rnn_tanh, rnn_relu or layernorm_lstm"},
+     "lstm (default), gru, rnn_tanh, rnn_relu, one of cells/ such as slstm, or FILE.tile"},
     {"--input", "N", NULL, SHAPE_INPUT, TAKES_SHAPES, "input size (default 256)"},
     {"--hidden", "N", NULL, SHAPE_HIDDEN, TAKES_SHAPES, "hidden size (default 256)"},
     {"--layers", "N", NULL, SHAPE_LAYERS, TAKES_SHAPES, "stacked layers (default 1)"},

@@ -29,14 +29,15 @@ static void print_json_shape(const shape *of, anyrnn_type type)
     free(lengths);
 }
 
-static void bench(anyrnn_device *device, const shape *of, const arguments *given)
+static void bench(anyrnn_device *device, shape *of, const arguments *given)
 {
     double seconds = 0;
     anyrnn_report report = {0};
-    if (!given->list) {
+    if (!given->list || of->kind->gates == 0) {
         workload *work = workload_create(device, of, given->type);
+        of->weights = workload_weights(work);
         report = workload_explain(work, NULL);
-        seconds = workload_time(work, given->seconds);
+        seconds = given->list ? 0 : workload_time(work, given->seconds);
         workload_destroy(work);
     }
     if (given->json)

@@ -34,6 +34,7 @@ static const command commands[] = {
     {"explain", run_explain, TAKES_DEVICE | TAKES_SHAPES, "Print a layer's plan and its memory",
      "Takes the same rows and shape options as bench, and runs nothing.\n\n"
      "  anyrnn explain tagger\n"
+     "  anyrnn explain --cell my_cell.tile --train\n"
      "  anyrnn explain --hidden 128 --layers 2 --bidirectional --train\n"},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };

@@ -11,12 +11,28 @@ static const char suite[] = {
 static const char default_row[] = "custom\tcpu\tlstm\t256\t256\t1\t1\t100\t32\tfull\tinfer\t";
 
 static const cell_kind kinds[] = {
-    {"lstm", 4, ANYRNN_LSTM, false},          {"gru", 3, ANYRNN_GRU, false},
-    {"rnn_tanh", 1, ANYRNN_RNN_TANH, false},  {"rnn_relu", 1, ANYRNN_RNN_RELU, false},
-    {"layernorm_lstm", 4, ANYRNN_LSTM, true},
+    {"lstm", 4, ANYRNN_LSTM, false, NULL},
+    {"gru", 3, ANYRNN_GRU, false, NULL},
+    {"rnn_tanh", 1, ANYRNN_RNN_TANH, false, NULL},
+    {"rnn_relu", 1, ANYRNN_RNN_RELU, false, NULL},
+    {"layernorm_lstm", 4, ANYRNN_LSTM, true, "layernorm_lstm"},
 };
 
 enum { MOST_SIZE = 1 << 24, MOST_LAYERS = 4096, MOST_FIELD_LENGTH = 128 };
+
+/* Only --cell can name one, so there is one at most. It is shown by its file's bare name. */
+static const cell_kind *written_kind(const char *given)
+{
+    static char name[32];
+    static cell_kind kind = {.name = name};
+    const char *bare = strrchr(given, '/') ? strrchr(given, '/') + 1 : given;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(bare, "."), bare);
+    for (char *c = name; *c; c++)
+        if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\') /* it goes into JSON */
+            *c = '_';
+    kind.tile = given;
+    return &kind;
+}
 
 static const cell_kind *find_kind(const char *name)
 {
@@ -24,16 +40,20 @@ static const cell_kind *find_kind(const char *name)
         if (strcmp(name, kinds[i].name) == 0)
             return &kinds[i];
     }
-    die(EXIT_USAGE, "cell is '%s', expected lstm, gru, rnn_tanh, rnn_relu or layernorm_lstm", name);
+    anyrnn_error error;
+    const char *text;
+    if (!strpbrk(name, "./\\") && anyrnn_cell_source(name, &text, &error) != ANYRNN_OK)
+        die(EXIT_USAGE,
+            "cell is '%s', expected lstm, gru, rnn_tanh, rnn_relu, a .tile file or a cell that "
+            "comes in Tile: %s",
+            name, error.message);
+    return written_kind(name);
 }
 
 static void check_combination(const shape *of)
 {
     if (of->carried && of->training)
         die(EXIT_USAGE, "%s carries its state, which is for inference only", of->name);
-    if (of->kind->normed && (of->layers > 1 || of->directions > 1 || of->ragged || of->carried))
-        die(EXIT_USAGE, "layernorm_lstm has one layer, one direction, full lengths and no carried "
-                        "state");
 }
 
 static shape parse_row(const char *row, const char *const *changes)
@@ -123,6 +143,8 @@ int64_t *shape_lengths(const shape *of)
 
 double shape_weights(const shape *of)
 {
+    if (of->kind->gates == 0)
+        return of->weights;
     int64_t later_inputs = (of->layers - 1) * of->directions * of->hidden;
     int64_t columns = of->input + later_inputs + of->layers * of->hidden;
     return (double)(of->directions * of->kind->gates * of->hidden) * (double)columns;

@@ -28,7 +28,8 @@ typedef struct cell_kind {
     const char *name;
     int64_t gates;
     anyrnn_cell cell;
-    bool normed; /* the graph of examples/layernorm_lstm.h instead of a layer */
+    bool normed;      /* the cell of examples/layernorm_lstm.h, which peers have too */
+    const char *tile; /* the name or the file of a cell written in Tile, or NULL */
 } cell_kind;
 
 typedef struct shape {
@@ -36,6 +37,7 @@ typedef struct shape {
     const cell_kind *kind;
     int64_t input, hidden, layers, directions, steps, batch;
     bool on_cpu, on_gpu, ragged, training, carried;
+    double weights; /* of a cell that has no number of gates, once its layer has been made */
 } shape;
 
 /* `changes` [SHAPE_FIELDS] is NULL, or replaces the fields for which it has a text. These two exit

@@ -1,15 +1,17 @@
-/* workload.c: the arrays and the calls behind a shape, for a layer or for the layer-norm graph. */
+/* workload.c: the arrays and the calls behind a shape. */
 #include "workload.h"
 
 #include "buffer.h"
-#include "layernorm_lstm.h"
 #include "program.h"
 #include "timing.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { VARIABLES = LAYERNORM_LSTM_VARIABLES, MOST_ARRAYS = 4 + 2 * VARIABLES, CACHE_LINE = 64 };
+enum { MOST_ARRAYS = 8, CACHE_LINE = 64, MOST_SOURCE_BYTES = 1 << 20 };
 
 struct workload {
     shape shape;
@@ -18,17 +20,11 @@ struct workload {
     void *blocks[MOST_ARRAYS];
     size_t block_count;
 
-    /* Either a layer... */
     anyrnn_layer *layer;
+    anyrnn_layer_info widths;
     int64_t *lengths;
     anyrnn_call call;
     anyrnn_gradients gradients;
-
-    /* ...or a program, with the lists of layernorm_lstm.h. */
-    anyrnn_program *program;
-    int64_t dimensions[2];
-    const void *inputs[2];
-    void *variables[VARIABLES], *outputs[1], *deferred[1 + VARIABLES];
 };
 
 static void fill_random(test_buffer array, float bound)
@@ -66,16 +62,48 @@ static void *new_weights(workload *work, int64_t count)
     return new_array(work, count, 1, 1 / sqrtf((float)work->shape.hidden));
 }
 
-static void *new_state(workload *work)
+static void *new_state(workload *work, int64_t width)
 {
     const shape *of = &work->shape;
-    return new_array(work, of->layers * of->directions * of->batch, of->hidden, 0);
+    return new_array(work, of->layers * of->directions * of->batch, width, 0);
+}
+
+/* Returns the length of the text, which the caller frees. */
+static int64_t read_source(const char *path, char **text)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        die(EXIT_USAGE, "can't open %s: %s", path, strerror(errno));
+    *text = allocate(MOST_SOURCE_BYTES + 2, 1);
+    size_t length = fread(*text, 1, MOST_SOURCE_BYTES + 1, file);
+    if (ferror(file))
+        die(EXIT_USAGE, "can't read %s: %s", path, strerror(errno));
+    if (length > MOST_SOURCE_BYTES)
+        die(EXIT_USAGE, "%s is too long, expected at most %d bytes", path, MOST_SOURCE_BYTES);
+    fclose(file);
+    return (int64_t)length;
+}
+
+static anyrnn_function *parse_cell(const char *name_or_path)
+{
+    anyrnn_error error;
+    anyrnn_function *function;
+    char *read = NULL;
+    anyrnn_source source = {.size = sizeof source, .file = name_or_path};
+    if (anyrnn_cell_source(name_or_path, &source.text, NULL) != ANYRNN_OK) {
+        source.length = read_source(name_or_path, &read);
+        source.text = read;
+    }
+    require(anyrnn_function_parse(&source, &function, &error), &error);
+    free(read);
+    return function;
 }
 
 static void create_layer(anyrnn_device *device, workload *work)
 {
     const shape *of = &work->shape;
     anyrnn_error error;
+    anyrnn_function *function = of->kind->tile ? parse_cell(of->kind->tile) : NULL;
     anyrnn_layer_options options = {
         .size = sizeof options,
         .cell = of->kind->cell,
@@ -84,9 +112,15 @@ static void create_layer(anyrnn_device *device, workload *work)
         .hidden_size = of->hidden,
         .layers = (int32_t)of->layers,
         .direction = of->directions == 2 ? ANYRNN_BIDIRECTIONAL : ANYRNN_FORWARD,
+        .function = function,
     };
     require(anyrnn_layer_create(device, &options, &work->layer, &error), &error);
+    anyrnn_function_destroy(function);
+    work->widths.size = sizeof work->widths;
+    require(anyrnn_layer_describe(work->layer, &work->widths, &error), &error);
     void *parameters = new_weights(work, anyrnn_layer_parameter_elements(work->layer));
+    if (function) /* its numbers may run away from any others */
+        require(anyrnn_layer_initialize(work->layer, parameters, 1, &error), &error);
     if (!of->training)
         require(anyrnn_layer_freeze(work->layer, parameters, &error), &error);
     work->lengths = of->ragged ? shape_lengths(of) : NULL;
@@ -105,14 +139,15 @@ static void give_layer_arrays(workload *work)
 {
     const shape *of = &work->shape;
     work->call.input = new_sequence(work, of->input);
-    work->call.output = new_sequence(work, of->directions * of->hidden);
+    work->call.output = new_sequence(work, work->widths.output_width);
     if (of->carried)
-        work->call.initial_hidden = work->call.final_hidden = new_state(work);
-    if (of->carried && of->kind->cell == ANYRNN_LSTM)
-        work->call.initial_cell = work->call.final_cell = new_state(work);
+        work->call.initial_hidden = work->call.final_hidden =
+            new_state(work, work->widths.hidden_width);
+    if (of->carried && work->widths.cell_width > 0)
+        work->call.initial_cell = work->call.final_cell = new_state(work, work->widths.cell_width);
     if (of->training) {
         work->gradients.size = sizeof work->gradients;
-        work->gradients.output = new_sequence(work, of->directions * of->hidden);
+        work->gradients.output = new_sequence(work, work->widths.output_width);
         work->gradients.input = new_sequence(work, of->input);
         work->gradients.parameters =
             new_weights(work, anyrnn_layer_parameter_elements(work->layer));
@@ -128,57 +163,6 @@ static void call_layer(void *context)
         require(anyrnn_layer_backward(work->layer, &work->call, &work->gradients, &error), &error);
 }
 
-static void create_program(anyrnn_device *device, workload *work)
-{
-    const shape *of = &work->shape;
-    anyrnn_error error;
-    require(layernorm_lstm_compile(device, work->type, of->input, of->hidden, of->training,
-                                   &work->program, &error),
-            &error);
-    work->dimensions[0] = of->steps;
-    work->dimensions[1] = of->batch;
-}
-
-static void give_program_arrays(workload *work)
-{
-    const shape *of = &work->shape;
-    int64_t sums = 4 * of->hidden;
-    const int64_t counts[VARIABLES] = {
-        sums * of->input, sums * of->hidden, sums, sums, sums, sums, of->hidden, of->hidden,
-    };
-    for (int i = 0; i < VARIABLES; i++) {
-        work->variables[i] = new_weights(work, counts[i]);
-        work->deferred[1 + i] = new_weights(work, counts[i]);
-    }
-    work->inputs[0] = new_sequence(work, of->input);
-    work->inputs[1] = new_sequence(work, of->hidden);
-    work->outputs[0] = new_sequence(work, of->hidden);
-    work->deferred[0] = new_sequence(work, of->input);
-}
-
-static anyrnn_run program_run(const workload *work)
-{
-    return (anyrnn_run){
-        .size = sizeof(anyrnn_run),
-        .dimensions = work->dimensions,
-        .inputs = work->inputs,
-        .variables = work->variables,
-        .outputs = work->outputs,
-        .tape = work->tape,
-    };
-}
-
-static void call_program(void *context)
-{
-    const workload *work = context;
-    anyrnn_error error;
-    anyrnn_run run = program_run(work);
-    require(anyrnn_program_run(work->program, &run, &error), &error);
-    run.outputs = work->deferred;
-    if (work->tape)
-        require(anyrnn_program_resume(work->program, &run, &error), &error);
-}
-
 workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type type)
 {
     workload *work = allocate(1, sizeof *work);
@@ -187,14 +171,13 @@ workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type ty
     anyrnn_error error;
     if (of->training)
         require(anyrnn_tape_create(&work->tape, &error), &error);
-    (of->kind->normed ? create_program : create_layer)(device, work);
+    create_layer(device, work);
     return work;
 }
 
 void workload_destroy(workload *work)
 {
     anyrnn_layer_destroy(work->layer);
-    anyrnn_program_destroy(work->program);
     anyrnn_tape_destroy(work->tape);
     for (size_t i = 0; i < work->block_count; i++)
         free(work->blocks[i]);
@@ -206,15 +189,21 @@ anyrnn_report workload_explain(const workload *work, void (*print)(void *, const
 {
     anyrnn_error error;
     anyrnn_report report = {.size = sizeof report, .print = print};
-    anyrnn_run run = program_run(work);
-    require(work->layer ? anyrnn_layer_explain(work->layer, &work->call, &report, &error)
-                        : anyrnn_program_explain(work->program, &run, &report, &error),
-            &error);
+    require(anyrnn_layer_explain(work->layer, &work->call, &report, &error), &error);
     return report;
+}
+
+double workload_weights(const workload *work)
+{
+    double weights = 0;
+    const anyrnn_parameter *each;
+    for (int64_t i = 0; (each = anyrnn_layer_parameter(work->layer, i)); i++)
+        weights += each->rank == 2 ? (double)(each->shape[0] * each->shape[1]) : 0;
+    return weights;
 }
 
 double workload_time(workload *work, double seconds)
 {
-    (work->layer ? give_layer_arrays : give_program_arrays)(work);
-    return median_call_seconds(work->layer ? call_layer : call_program, work, seconds);
+    give_layer_arrays(work);
+    return median_call_seconds(call_layer, work, seconds);
 }

@@ -13,5 +13,7 @@ void workload_destroy(workload *work);
 anyrnn_report workload_explain(const workload *work, void (*print)(void *, const char *));
 /* The median seconds of a call, sampled for about `seconds`. Once for each workload. */
 double workload_time(workload *work, double seconds);
+/* The number of elements in the layer's matrices. */
+double workload_weights(const workload *work);
 
 #endif

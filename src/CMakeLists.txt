@@ -15,15 +15,18 @@ file(GLOB cuda_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/ker
   device/gpu/kernels/*.h base/integers.h base/random.h)
 embed_files(ar_cuda_files ${cuda_files})
 
-# The built-in functions that are written in Tile.
+# The built-in functions and the cells that are written in Tile.
 embed_files(ar_tile_library tile/library.tile)
+file(GLOB shipped_cells CONFIGURE_DEPENDS ../cells/*.tile)
+embed_files(ar_shipped_cells ${shipped_cells})
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c tile/*.c layer/*.c function/*.c
   device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c)
 add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ar_cuda_files.c)
 # The GPU code leaves the later fields of its small records at zero.
 target_compile_options(anyrnn_core PRIVATE -Wno-missing-field-initializers)
-target_sources(anyrnn_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/ar_tile_library.c)
+target_sources(anyrnn_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/ar_tile_library.c
+  ${CMAKE_CURRENT_BINARY_DIR}/ar_shipped_cells.c)
 target_link_libraries(anyrnn_core PRIVATE anyrnn_flags)
 target_compile_definitions(anyrnn_core PRIVATE ANYRNN_BUILDING_SHARED)
 set(objects $<TARGET_OBJECTS:anyrnn_core>)

@@ -99,6 +99,10 @@ static void choose_shapes(settings *chosen, arguments given)
     if (given.shape_count == 0)
         add_gpu_rows(chosen);
     for (const shape *of = chosen->shapes; of < chosen->shapes + chosen->shape_count; of++) {
+        if (of->kind->tile && (!of->kind->normed || of->layers > 1 || of->directions > 1 ||
+                               of->ragged || of->carried))
+            die(EXIT_USAGE, "of the cells in Tile, this program has only layernorm_lstm, with one "
+                            "layer, one direction, full lengths and no carried state");
         if (of->carried)
             die(EXIT_USAGE, "%s carries its state, which only the CPU benchmark times", of->name);
     }

@@ -1,4 +1,4 @@
-/* layer.h: LSTM, GRU and plain recurrent layers, forward and backward.
+/* layer.h: recurrent layers, forward and backward: LSTM, GRU, RNN, or a cell written in Tile.
  *
  * Sizes: T steps, N batch, I input_size, H hidden_size, P projection_size (H if there is none),
  * L layers, D directions (2 if bidirectional, else 1), G gates (LSTM 4, GRU 3, RNN 1).
@@ -100,7 +100,17 @@ typedef struct anyrnn_layer_options {
     /* From 0 to 1. In a training call, drops elements of h on its way into weight_hh as `dropout`
      * does, but the same ones at every step of a row. */
     double recurrent_dropout;
+
+    /* A cell from anyrnn_function_parse, in place of `cell`; docs/cells.md has the rules. Of the
+     * other options, only type, the two sizes, layers, direction and dropout may be set. Its first
+     * state is the hidden one, and any others lie side by side in the cell state. */
+    const anyrnn_function *function;
 } anyrnn_layer_options;
+
+/* The text of a cell that comes with the library: indrnn, layernorm_lstm, ligru, mingru, slstm or
+ * sru. It is never freed. */
+ANYRNN_API anyrnn_status anyrnn_cell_source(const char *name, const char **text,
+                                            anyrnn_error *error);
 
 /* A layer holds no parameters until it is frozen, and no state. Threads can share one. */
 typedef struct anyrnn_layer anyrnn_layer;
@@ -110,6 +120,18 @@ ANYRNN_API anyrnn_status anyrnn_layer_create(anyrnn_device *device,
                                              const anyrnn_layer_options *options,
                                              anyrnn_layer **layer, anyrnn_error *error);
 ANYRNN_API void anyrnn_layer_destroy(anyrnn_layer *layer);
+
+/* The last axis of a call's arrays. With a cell written in Tile, these replace the sizes that the
+ * comments below give, and what is said of an LSTM holds for any cell with several states. */
+typedef struct anyrnn_layer_info {
+    size_t size;
+    int64_t output_width; /* D P */
+    int64_t hidden_width; /* P */
+    int64_t cell_width;   /* H, or 0 if there is no cell state */
+} anyrnn_layer_info;
+
+ANYRNN_API anyrnn_status anyrnn_layer_describe(const anyrnn_layer *layer, anyrnn_layer_info *info,
+                                               anyrnn_error *error);
 
 /* ---- Parameters have PyTorch's names, shapes and order. For each layer k, and within it each
  * direction, those of the following that the options call for:
@@ -121,6 +143,7 @@ ANYRNN_API void anyrnn_layer_destroy(anyrnn_layer *layer);
  *   weight_hr_lk [P, H]
  *   peephole_lk  [3 H]     (i f o)
  *
+ * A cell written in Tile has its own instead, in the order of its inputs: W gives W_lk.
  * The second direction of a bidirectional layer adds "_reverse" to the names. */
 
 typedef struct anyrnn_parameter {
@@ -136,7 +159,8 @@ ANYRNN_API const anyrnn_parameter *anyrnn_layer_parameter(const anyrnn_layer *la
 /* The number of elements in all parameters together. */
 ANYRNN_API int64_t anyrnn_layer_parameter_elements(const anyrnn_layer *layer);
 
-/* Fills `parameters` [parameter_elements] uniformly from +-1/sqrt(H), as PyTorch does. */
+/* Fills `parameters` [parameter_elements] uniformly from +-1/sqrt(H), as PyTorch does, or as a
+ * Tile cell's `init` says. */
 ANYRNN_API anyrnn_status anyrnn_layer_initialize(const anyrnn_layer *layer, void *parameters,
                                                  uint64_t seed, anyrnn_error *error);
 

@@ -1,8 +1,9 @@
 """Fast recurrent layers. This module works on NumPy arrays; see also anyrnn.torch."""
 
+from ._cells import cell_source
 from ._function import Function
-from ._layers import GRU, LSTM, RNN, Gradients
+from ._layers import GRU, LSTM, RNN, Gradients, TileLayer
 from ._library import c as _c
 
-__all__ = ["GRU", "LSTM", "RNN", "Function", "Gradients"]
+__all__ = ["GRU", "LSTM", "RNN", "Function", "Gradients", "TileLayer", "cell_source"]
 __version__: str = _c.anyrnn_version().decode()

@@ -1,4 +1,4 @@
-"""LSTM, GRU and RNN on NumPy arrays."""
+"""LSTM, GRU, RNN and cells written in Tile, on NumPy arrays."""
 
 import math
 import os
@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _library
+from ._cells import Cell, parse_cell
+from ._function import Function
 from ._library import BATCH_MAJOR, PACKED, TIME_MAJOR, Call, Tape, c, check, pointers
-from ._options import create_layer, list_parameters, place_among
+from ._options import create_layer, describe_layer, list_parameters, place_among
 
 Array: TypeAlias = NDArray[Any]
 State = Any  # an array [layers * directions, batch, width]; for an LSTM, a pair (h, c) of them
@@ -66,11 +68,11 @@ def _addresses(arrays: Mapping[str, Array]) -> dict[str, int]:
 
 
 class Layer:
-    """What LSTM, GRU and RNN have in common. docs/python.md lists the options."""
+    """What all layers have in common. docs/python.md lists the options."""
 
     def __init__(
         self,
-        cell: str,
+        cell: str | Function,
         input_size: int,
         hidden_size: int,
         *,
@@ -103,9 +105,7 @@ class Layer:
         self._input_size = input_size
         directions = 2 if options.get("bidirectional") else 1
         self._cells = options.get("num_layers", 1) * directions
-        self._widths = {"hidden": options.get("proj_size") or hidden_size}
-        self._widths |= {"cell": hidden_size} if cell == "lstm" else {}
-        self._output_size = directions * self._widths["hidden"]
+        self._output_size, self._widths = describe_layer(handle)
 
         self._random = np.random.default_rng(seed)
         self._flat = np.empty(c.anyrnn_layer_parameter_elements(handle), self.dtype)
@@ -342,3 +342,16 @@ class RNN(Layer):
         place_among("nonlinearity", nonlinearity, ["tanh", "relu"])
         cell = f"rnn_{nonlinearity}"
         super().__init__(cell, input_size, hidden_size, num_layers=num_layers, **options)
+
+
+class TileLayer(Layer):
+    """A layer of a cell written in Tile: its text, its file, a Function, or a name such as "sru".
+
+    With several states, the state is a pair: the first, and the others side by side.
+    """
+
+    def __init__(
+        self, cell: Cell, input_size: int, hidden_size: int, num_layers: int = 1, **options: Any
+    ) -> None:
+        function = parse_cell(cell)
+        super().__init__(function, input_size, hidden_size, num_layers=num_layers, **options)

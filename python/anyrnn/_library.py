@@ -76,7 +76,12 @@ class LayerOptions(Growable):
         (POINTER(Activation), "activations"),
         (c_int64, "activation_count"),
         (c_double, "recurrent_dropout"),
+        (c_void_p, "function"),
     )
+
+
+class LayerInfo(Growable):
+    _fields_ = _fields((c_int64, "output_width hidden_width cell_width"))
 
 
 class Parameter(ctypes.Structure):
@@ -161,7 +166,7 @@ _SIGNATURES = """
     version:s  device_open:ippp  device_close:vp  tape_create:ipp  tape_destroy:vp
     layer_create:ipppp  layer_destroy:vp  layer_parameter:ppl  layer_parameter_elements:lp
     layer_initialize:ippup  layer_freeze:ippp  layer_forward:ippp  layer_backward:ipppp
-    layer_apply:ippppp
+    layer_apply:ippppp  layer_describe:ippp  cell_source:ispp
     graph_create:iipp  graph_destroy:vp  graph_status:ipp  dimension:lps  rank:ip  size:lpi
     input:ppsiip  optional_input:ppsiip  variable:ppsip  number:ppd  full:ppdip  random:pppp
     unary:ppip  binary:ppipp  select:ppppp  matmul:pppp  linear:pppp  reduce:ppipi  slice:pppill

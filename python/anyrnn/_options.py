@@ -5,7 +5,8 @@ from ctypes import byref
 from itertools import count
 from typing import Any, TypeVar
 
-from ._library import TYPES, Activation, Handle, LayerOptions, Parameter, c
+from ._function import Function
+from ._library import TYPES, Activation, Handle, LayerInfo, LayerOptions, Parameter, c, check
 
 _CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _BIASES = (True, False, "input", "recurrent")
@@ -45,7 +46,7 @@ def _activation(given: str | Sequence[Any]) -> Activation:
 
 def create_layer(
     device: Handle | None,
-    cell: str,
+    cell: str | Function,
     dtype: str,
     input_size: int,
     hidden_size: int,
@@ -71,7 +72,8 @@ def create_layer(
         raise ValueError(f"num_layers is {num_layers}, expected 1 to 4096")
     listed = (Activation * len(activations))(*map(_activation, activations))
     options = LayerOptions(
-        cell=_CELLS.index(cell),
+        cell=_CELLS.index(cell) if isinstance(cell, str) else 0,
+        function=None if isinstance(cell, str) else cell._handle._as_parameter_,
         type=place_among("dtype", dtype, list(TYPES)[:4]),
         input_size=input_size,
         hidden_size=hidden_size,
@@ -92,6 +94,14 @@ def create_layer(
         recurrent_dropout=recurrent_dropout,
     )
     return Handle(c.anyrnn_layer_create, c.anyrnn_layer_destroy, device, byref(options))
+
+
+def describe_layer(layer: Handle) -> tuple[int, dict[str, int]]:
+    """The width of the output, and of the hidden and any cell state."""
+    info = LayerInfo()
+    check(c.anyrnn_layer_describe, layer, byref(info))
+    widths = {"hidden": info.hidden_width, "cell": info.cell_width}
+    return info.output_width, {name: width for name, width in widths.items() if width}
 
 
 def list_parameters(layer: Handle) -> list[tuple[str, tuple[int, ...], int]]:

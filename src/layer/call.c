@@ -27,7 +27,7 @@ static anyrnn_status check_no_cell_state(const anyrnn_layer *layer, const char *
 {
     if (array && layer->states < 2)
         return AR_INVALID(error, "%s is given, expected NULL: %s has no cell state", name,
-                          ar_cell_name(layer->options.cell));
+                          layer->cell_name);
     return ANYRNN_OK;
 }
 
@@ -39,10 +39,10 @@ static anyrnn_status check_call(const anyrnn_layer *layer, const anyrnn_call *ca
     AR_TRY(ar_check_range("layout", call->layout, ANYRNN_TIME_MAJOR, ANYRNN_PACKED, error));
     AR_TRY(check_no_cell_state(layer, "initial_cell", call->initial_cell, error));
     AR_TRY(check_no_cell_state(layer, "final_cell", call->final_cell, error));
-    int64_t widest =
-        ar_max(ar_max(layer->state_widths[0], layer->state_widths[1]), layer->options.input_size);
+    int64_t widest = ar_max(ar_max(layer->state_widths[0], layer->state_widths[1]),
+                            ar_max(layer->options.input_size, layer->output_width));
     int64_t rows = ar_times(ar_max(call->steps, ar_cell_count(layer)), ar_max(call->batch, 1));
-    if (ar_times(rows, widest * ar_type_bytes(layer->options.type)) == AR_TOO_LARGE)
+    if (ar_times(ar_times(rows, widest), ar_type_bytes(layer->options.type)) == AR_TOO_LARGE)
         return AR_INVALID(error,
                           "steps is %" PRId64 " and batch is %" PRId64 ": the sizes are too "
                           "large and overflow, expected arrays under 2^60 bytes",
@@ -152,7 +152,8 @@ static anyrnn_status list_parameters(const anyrnn_layer *layer, const char *owne
 static anyrnn_status bind_parameters(binding *bound, anyrnn_error *error)
 {
     const anyrnn_call *call = &bound->call;
-    if (!bound->layer->frozen && !call->parameters && !call->parameter_list)
+    bool needs_them = !bound->layer->frozen && bound->layer->parameter_count > 0;
+    if (needs_them && !call->parameters && !call->parameter_list)
         return AR_INVALID(error,
                           "call.parameters and call.parameter_list are NULL, expected one of "
                           "them: the layer is not frozen");

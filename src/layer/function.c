@@ -153,7 +153,7 @@ static void apply_layer(anyrnn_graph *graph, const anyrnn_function *function,
                                   .seed = direct_input(&use, SEED, ANYRNN_INT64, &(shape){0}),
                                   .parameters = read_parameters(&use)};
     results[0] = (tile_tensor){NULL, layer->options.type,
-                               sequence_shape(&use, layer->directions * layer->state_widths[0])};
+                               sequence_shape(&use, layer->directions * layer->output_width)};
     read_states(&use, results + 1);
     if (!x)
         return;

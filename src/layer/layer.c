@@ -48,8 +48,22 @@ void anyrnn_layer_destroy(anyrnn_layer *layer)
     replace_frozen(layer, NULL);
     anyrnn_device_close(layer->device);
     free(layer->programs);
-    free(layer->parameters);
+    ar_scope_release(&layer->scope);
+    anyrnn_function_destroy(layer->function);
     free(layer);
+}
+
+anyrnn_status anyrnn_layer_describe(const anyrnn_layer *layer, anyrnn_layer_info *info,
+                                    anyrnn_error *error)
+{
+    AR_REQUIRE(error, layer);
+    anyrnn_layer_info own;
+    AR_TRY(ar_read_struct("info", info, &own, sizeof own, error));
+    own.output_width = layer->directions * layer->output_width;
+    own.hidden_width = layer->state_widths[0];
+    own.cell_width = layer->states > 1 ? layer->state_widths[1] : 0;
+    ar_write_struct(info, &own, sizeof own);
+    return ANYRNN_OK;
 }
 
 anyrnn_status anyrnn_layer_freeze(anyrnn_layer *layer, const void *parameters, anyrnn_error *error)
@@ -57,7 +71,7 @@ anyrnn_status anyrnn_layer_freeze(anyrnn_layer *layer, const void *parameters, a
     AR_REQUIRE(error, layer);
     AR_TRY(ar_check_on_host(layer->device, "parameters", parameters, error));
     char *copy = NULL;
-    if (parameters) {
+    if (parameters && layer->parameter_count > 0) {
         int64_t bytes = layer->parameter_elements * ar_type_bytes(layer->options.type);
         copy = (uint64_t)bytes <= SIZE_MAX ? malloc((size_t)bytes) : NULL;
         if (!copy)

@@ -3,7 +3,7 @@
 #ifndef AR_LAYER_H
 #define AR_LAYER_H
 
-#include "base/error.h"
+#include "tile/cell.h"
 
 #include <anyrnn/anyrnn.h>
 
@@ -21,9 +21,9 @@ typedef enum parameter_kind {
 
 typedef struct layer_parameter {
     anyrnn_parameter shown;
-    parameter_kind kind;
-    int cell; /* layer * directions + direction */
-    char name[32];
+    parameter_kind kind; /* in a built-in cell */
+    int cell;            /* layer * directions + direction */
+    double low, high;    /* its first values are uniform between these */
 } layer_parameter;
 
 enum { MOST_ACTIVATIONS = 3, MOST_STATES = 2 };
@@ -44,6 +44,13 @@ struct anyrnn_layer {
     int directions, gates;
     int states;                        /* of one cell: hidden, and in an LSTM also cell */
     int64_t state_widths[MOST_STATES]; /* P, H */
+    int64_t output_width;              /* of one direction */
+    const char *cell_name;
+
+    /* A cell written in Tile, sized for the first layer and for the later ones; else NULL. */
+    anyrnn_function *function;
+    const tile_cell *written[2];
+    ar_scope scope; /* holds those, and the parameters' list */
 
     layer_parameter *parameters;
     int parameter_count;
@@ -58,6 +65,12 @@ static inline int ar_cell_count(const anyrnn_layer *layer)
     return layer->options.layers * layer->directions;
 }
 
+/* NULL for a built-in cell. */
+static inline const tile_cell *ar_written_cell(const anyrnn_layer *layer, int cell)
+{
+    return layer->written[cell >= layer->directions];
+}
+
 /* The inputs of every variant. After these come the initial value and the gradient of the final
  * value of each state of each cell. The outputs are `output` and the final values; the deferred
  * ones the gradients of `input`, of the initial values and, unless frozen, of the parameters. */
@@ -66,7 +79,12 @@ enum { IN_INPUT, IN_LENGTHS, IN_MASK, IN_RESET, IN_SEED, IN_OUTPUT_GRADIENT, IN_
 /* options.c */
 anyrnn_status ar_read_layer_options(anyrnn_layer *layer, const anyrnn_layer_options *given,
                                     anyrnn_error *error);
-const char *ar_cell_name(anyrnn_cell cell);
+
+/* written.c */
+anyrnn_status ar_set_up_written_cell(anyrnn_layer *layer, anyrnn_error *error);
+/* As ar_step_cell, but fails as a builder call does. */
+anyrnn_value *ar_build_written_cell(anyrnn_graph *graph, const tile_cell *cell, anyrnn_value *x,
+                                    anyrnn_value *const *parameters, anyrnn_value **states);
 
 /* parameters.c */
 anyrnn_status ar_list_parameters(anyrnn_layer *layer, anyrnn_error *error);

@@ -21,11 +21,6 @@ static const struct {
     [ANYRNN_RNN_RELU] = {"rnn_relu", 1, 1, 1, {ANYRNN_ACTIVATION_RELU}},
 };
 
-const char *ar_cell_name(anyrnn_cell cell)
-{
-    return cells[cell].name;
-}
-
 static anyrnn_status check_ranges(const anyrnn_layer_options *options, anyrnn_error *error)
 {
     AR_TRY(ar_check_range("cell", options->cell, ANYRNN_LSTM, ANYRNN_RNN_RELU, error));
@@ -106,12 +101,16 @@ anyrnn_status ar_read_layer_options(anyrnn_layer *layer, const anyrnn_layer_opti
     anyrnn_layer_options *options = &layer->options;
     AR_TRY(ar_read_struct("options", given, options, sizeof *options, error));
     AR_TRY(check_ranges(options, error));
-    AR_TRY(check_cell_has_options(options, error));
     options->layers += options->layers == 0;
     layer->directions = options->direction == ANYRNN_BIDIRECTIONAL ? 2 : 1;
+    if (options->function)
+        return ar_set_up_written_cell(layer, error);
+
+    AR_TRY(check_cell_has_options(options, error));
+    layer->cell_name = cells[options->cell].name;
     layer->gates = cells[options->cell].gates;
     layer->states = cells[options->cell].states;
-    layer->state_widths[0] =
+    layer->output_width = layer->state_widths[0] =
         options->projection_size ? options->projection_size : options->hidden_size;
     layer->state_widths[1] = options->hidden_size;
 

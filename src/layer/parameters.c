@@ -5,8 +5,6 @@
 #include "layer/layer.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Has rank 0 if this cell has no such parameter. */
 static anyrnn_parameter describe(const anyrnn_layer *layer, bool is_first_layer,
@@ -40,28 +38,41 @@ static anyrnn_parameter describe(const anyrnn_layer *layer, bool is_first_layer,
     }
 }
 
+static void add_parameter(anyrnn_layer *layer, layer_parameter added)
+{
+    anyrnn_parameter *shown = &added.shown;
+    shown->name = ar_format(&layer->scope, "%s_l%d%s", shown->name, added.cell / layer->directions,
+                            added.cell % layer->directions ? "_reverse" : "");
+    shown->offset = layer->parameter_elements;
+    layer->parameter_elements = ar_plus(shown->offset, ar_times(shown->shape[0], shown->shape[1]));
+    layer->parameters[layer->parameter_count++] = added;
+}
+
+static void add_parameters_of_cell(anyrnn_layer *layer, int cell)
+{
+    const tile_cell *written = ar_written_cell(layer, cell);
+    for (int i = 0; written && i < written->parameters.count; i++) {
+        const cell_parameter *own = &written->parameters.items[i];
+        anyrnn_parameter shown = {own->name, (int32_t)own->shape.rank,
+                                  .shape = {own->shape.sizes[0], ar_max(own->shape.sizes[1], 1)}};
+        add_parameter(layer, (layer_parameter){shown, .cell = cell, own->low, own->high});
+    }
+    double bound = 1 / sqrt((double)layer->options.hidden_size);
+    for (parameter_kind kind = 0; !written && kind < PARAMETER_KINDS; kind++) {
+        anyrnn_parameter shown = describe(layer, cell < layer->directions, kind);
+        if (shown.rank > 0)
+            add_parameter(layer, (layer_parameter){shown, kind, cell, -bound, bound});
+    }
+}
+
 anyrnn_status ar_list_parameters(anyrnn_layer *layer, anyrnn_error *error)
 {
-    size_t most = (size_t)ar_cell_count(layer) * PARAMETER_KINDS;
-    layer->parameters = calloc(most, sizeof *layer->parameters);
-    if (!layer->parameters)
-        return AR_NO_MEMORY(error, most * sizeof *layer->parameters, "the list of parameters");
-    for (int cell = 0; cell < ar_cell_count(layer); cell++) {
-        for (parameter_kind kind = 0; kind < PARAMETER_KINDS; kind++) {
-            anyrnn_parameter shown = describe(layer, cell < layer->directions, kind);
-            if (shown.rank == 0)
-                continue;
-            layer_parameter *added = &layer->parameters[layer->parameter_count++];
-            snprintf(added->name, sizeof added->name, "%s_l%d%s", shown.name,
-                     cell / layer->directions, cell % layer->directions ? "_reverse" : "");
-            shown.name = added->name;
-            shown.offset = layer->parameter_elements;
-            added->shown = shown;
-            added->kind = kind;
-            added->cell = cell;
-            layer->parameter_elements = ar_plus(shown.offset, shown.shape[0] * shown.shape[1]);
-        }
-    }
+    if (setjmp(layer->scope.escape))
+        return ar_scope_status(&layer->scope, error);
+    int64_t each = layer->function ? layer->written[0]->parameters.count : PARAMETER_KINDS;
+    layer->parameters = AR_NEW(&layer->scope, layer_parameter, each * ar_cell_count(layer));
+    for (int cell = 0; cell < ar_cell_count(layer); cell++)
+        add_parameters_of_cell(layer, cell);
     if (ar_times(layer->parameter_elements, ar_type_bytes(layer->options.type)) == AR_TOO_LARGE)
         return AR_INVALID(error,
                           "hidden_size is %" PRId64
@@ -94,11 +105,16 @@ anyrnn_status anyrnn_layer_initialize(const anyrnn_layer *layer, void *parameter
 {
     AR_REQUIRE(error, layer);
     AR_REQUIRE(error, parameters);
-    double bound = 1 / sqrt((double)layer->options.hidden_size);
     const uint64_t stream = UINT32_MAX; /* apart from dropout's, which may get the same seed */
-    for (int64_t i = 0; i < layer->parameter_elements; i++) {
-        double uniform = ar_random_uniform(ar_random_row_key(seed, stream, (uint64_t)i), 0);
-        ar_store(parameters, layer->options.type, i, (2 * uniform - 1) * bound);
+    for (int p = 0; p < layer->parameter_count; p++) {
+        const layer_parameter *each = &layer->parameters[p];
+        double middle = each->low / 2 + each->high / 2;
+        double reach = each->high / 2 - each->low / 2;
+        int64_t end = each->shown.offset + each->shown.shape[0] * each->shown.shape[1];
+        for (int64_t i = each->shown.offset; i < end; i++) {
+            double uniform = ar_random_uniform(ar_random_row_key(seed, stream, (uint64_t)i), 0);
+            ar_store(parameters, layer->options.type, i, middle + (2 * uniform - 1) * reach);
+        }
     }
     return ANYRNN_OK;
 }

@@ -34,31 +34,45 @@ static value *recurrent_scales(const stack *build, value *initial_hidden)
     return anyrnn_scan_hold(graph, build->values.scan, drop_out(build, rate, ones));
 }
 
-/* Sets `next` to the cell's states after the step. */
-static void add_cell(stack *build, int cell, value *x, value **next)
+/* Replaces `states` by their next values, and returns the cell's output. */
+static value *add_step(stack *build, int cell, value *x, value **states, value *scales)
+{
+    const anyrnn_layer *layer = build->layer;
+    const tile_cell *written = ar_written_cell(layer, cell);
+    int *taken = &build->parameters_taken;
+    if (written) {
+        value *const *parameters = build->values.parameters + *taken;
+        *taken += written->parameters.count;
+        return ar_build_written_cell(build->graph, written, x, parameters, states);
+    }
+    cell_step step = {build->graph, layer, layer->activations[cell % layer->directions],
+                      .recurrent_scales = scales};
+    for (; *taken < layer->parameter_count && layer->parameters[*taken].cell == cell; ++*taken)
+        step.parameters[layer->parameters[*taken].kind] = build->values.parameters[*taken];
+    ar_build_cell(&step, x, states);
+    return states[0];
+}
+
+/* Sets `next` to the cell's states after the step, and returns its output. */
+static value *add_cell(stack *build, int cell, value *x, value **next)
 {
     const anyrnn_layer *layer = build->layer;
     const anyrnn_layer_values *values = &build->values;
-    int direction = cell % layer->directions;
     int states = layer->states;
     int first_state = cell * states;
-    cell_step step = {build->graph, layer, layer->activations[direction],
-                      .recurrent_scales = recurrent_scales(build, values->initial[first_state])};
-    for (int *i = &build->parameters_taken;
-         *i < layer->parameter_count && layer->parameters[*i].cell == cell; ++*i)
-        step.parameters[layer->parameters[*i].kind] = values->parameters[*i];
-
-    bool reverse = direction == 1 || layer->options.direction == ANYRNN_REVERSE;
+    value *scales = recurrent_scales(build, values->initial[first_state]);
+    bool reverse = cell % layer->directions == 1 || layer->options.direction == ANYRNN_REVERSE;
     value *current[MOST_STATES] = {0};
     for (int s = 0; s < states; s++)
         current[s] = next[s] = anyrnn_scan_state(build->graph, values->scan,
                                                  values->initial[first_state + s], reverse);
-    ar_build_cell(&step, x, next);
+    value *output = add_step(build, cell, x, next, scales);
     for (int s = 0; s < states; s++) {
         value *final = anyrnn_scan_carry(build->graph, current[s], next[s]);
         if (values->final)
             values->final[first_state + s] = final;
     }
+    return output;
 }
 
 static value *add_layers(stack *build)
@@ -69,10 +83,10 @@ static value *add_layers(stack *build)
     for (int cell = 0; cell < ar_cell_count(layer); cell += layer->directions) {
         if (cell > 0 && build->values.seed && layer->options.dropout > 0)
             x = drop_out(build, layer->options.dropout, x);
-        add_cell(build, cell, x, next[0]);
+        value *outputs[2] = {add_cell(build, cell, x, next[0])};
         if (layer->directions == 2)
-            add_cell(build, cell + 1, x, next[1]);
-        x = anyrnn_concat(build->graph, (value *[]){next[0][0], next[1][0]}, layer->directions, -1);
+            outputs[1] = add_cell(build, cell + 1, x, next[1]);
+        x = anyrnn_concat(build->graph, outputs, layer->directions, -1);
     }
     if (build->values.cell_output)
         *build->values.cell_output =
@@ -99,7 +113,7 @@ static anyrnn_status check_values(const anyrnn_layer *layer, const anyrnn_layer_
     AR_REQUIRE(error, values->initial);
     if (values->cell_output && layer->states < 2)
         return AR_INVALID(error, "cell_output is given, expected NULL: %s has no cell state",
-                          ar_cell_name(layer->options.cell));
+                          layer->cell_name);
     int64_t batch = anyrnn_size(values->input, 0);
     AR_TRY(check_shape("input", values->input, 2, batch, layer->options.input_size, error));
     for (int i = 0; i < layer->parameter_count; i++) {

@@ -45,7 +45,7 @@ static void declare_inputs(draft *build, anyrnn_layout layout)
     scan.reset = anyrnn_optional_input(graph, "reset", ANYRNN_BOOL, 2, flag_shape);
     build->seed = anyrnn_input(graph, "seed", ANYRNN_INT64, 0, NULL);
     build->weights[0] = sequence_input(build, &scan, "output_gradient",
-                                       layer->directions * layer->state_widths[0], true);
+                                       layer->directions * layer->output_width, true);
     build->scan = anyrnn_scan_create(graph, &scan);
 }
 
@@ -100,8 +100,8 @@ static anyrnn_status compile_draft(draft *build, variant wanted, const void **fr
 
     text_line name = {0};
     ar_append_text(&name, "%s input=%" PRId64 " hidden=%" PRId64 " layers=%d directions=%d",
-                   ar_cell_name(layer->options.cell), layer->options.input_size,
-                   layer->options.hidden_size, layer->options.layers, layer->directions);
+                   layer->cell_name, layer->options.input_size, layer->options.hidden_size,
+                   layer->options.layers, layer->directions);
     static const char *const layouts[] = {"time-major", "batch-major", "packed"};
     ar_append_text(&name, " %s%s%s", layouts[wanted.layout], wanted.drops ? " dropout" : "",
                    layer->frozen ? " frozen" : "");

@@ -4,7 +4,7 @@
 
 static node *constant(anyrnn_graph *graph, uint64_t bits)
 {
-    return ar_tabulate(graph, &(affine){.constant = (int64_t)bits}, &(shape){0}, ANYRNN_INT64);
+    return ar_exact_number(graph, (int64_t)bits);
 }
 
 static node *on_words(anyrnn_graph *graph, int function, node *a, node *b)

@@ -86,6 +86,7 @@ bool ar_is_ordinary(const evaluation *run, const tile_value *value);
 
 /* The value as an operand of an ordinary node whose result has `type`. */
 node *ar_ordinary_node(evaluation *run, const tile_value *value, anyrnn_type type);
+node *ar_exact_number(anyrnn_graph *graph, int64_t number);
 /* An integer or bool as an operand of an exact operation in `type`. */
 node *ar_exact_node(evaluation *run, const tile_value *value, anyrnn_type type);
 

@@ -2,5 +2,6 @@
 
 from ._layers import GRU, LSTM, RNN, convert, revert
 from ._recurrent import Recurrent
+from ._tile import TileLayer
 
-__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "convert", "revert"]
+__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "TileLayer", "convert", "revert"]

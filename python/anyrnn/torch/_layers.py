@@ -42,6 +42,8 @@ class _Layer(nn.Module):
     _stock: ClassVar[type[nn.RNNBase]]
     recurrent_dropout = 0.0
     _frozen: Frozen | None = None
+    _has_cell_state = False
+    _source = _entry = ""  # of a cell written in Tile
 
     # What torch.nn's constructor sets
     mode: str
@@ -105,11 +107,11 @@ class _Layer(nn.Module):
             self._frozen = Frozen([])
 
     def _states(self, hx: Any, axes: int) -> list[Tensor | None]:
-        count = 2 if self.mode == "LSTM" else 1
+        count = 2 if self._has_cell_state else 1
         if hx is None:
             return [None] * count
         if count == 2 and (isinstance(hx, Tensor) or len(hx) != 2):
-            raise RuntimeError("hx is not a pair, expected (h, c) for an LSTM")
+            raise RuntimeError("hx is not a pair, expected (h, c) for an LSTM or a like cell")
         states = list(hx) if count == 2 else [hx]
         for state in states:
             if not isinstance(state, Tensor):
@@ -126,7 +128,7 @@ class _Layer(nn.Module):
         return Stack(
             *(self.mode, device, dtype, self.input_size, self.hidden_size, self.num_layers),
             *(self.bias, self.bidirectional, self.proj_size, dropout, recurrent_dropout),
-            *(layout, returns_cells),
+            *(layout, returns_cells, self._source, self._entry),
         )
 
     def _run(
@@ -227,7 +229,7 @@ class _Layer(nn.Module):
         """
         controls = (lengths, mask, reset)
         has_controls = lengths is not None or mask is not None or reset is not None
-        if return_cells and self.mode != "LSTM":
+        if return_cells and not self._has_cell_state:
             raise ValueError(
                 f"return_cells is set, expected an LSTM: {self.mode} has no cell state"
             )
@@ -250,7 +252,7 @@ class _Layer(nn.Module):
             outputs = self._run_unbatched(input, hx, controls, return_cells)
         else:
             raise ValueError(f"input is {input.dim()}-D, expected 2-D or 3-D")
-        if self.mode == "LSTM":
+        if self._has_cell_state:
             return outputs[0], (outputs[1], outputs[2]), *outputs[3:]
         return outputs[0], outputs[1]
 
@@ -259,6 +261,7 @@ class LSTM(_Layer):
     """torch.nn.LSTM, with `recurrent_dropout` and the further arguments of `forward`."""
 
     _stock = nn.LSTM
+    _has_cell_state = True
 
 
 class GRU(_Layer):

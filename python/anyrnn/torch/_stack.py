@@ -1,4 +1,4 @@
-"""The routine of a built-in layer: the C library's own cells, applied inside a graph."""
+"""The routine of a layer: the C library's own cells or one written in Tile, applied inside a graph."""
 
 from collections.abc import Sequence
 from ctypes import addressof, byref, c_void_p
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._function import Function
 from .._graph import Value
 from .._library import LayerValues, c, check, open_device, pointers
-from .._options import create_layer, list_parameters
+from .._options import create_layer, describe_layer, list_parameters
 from ._autograd import published
 from ._devices import Target, check_device
 from ._routine import Draft, Routine, dtype_name
@@ -18,9 +19,9 @@ from ._scan import open_scan
 
 
 class Stack(NamedTuple):
-    """All that a built-in layer's graph depends on."""
+    """All that a layer's graph depends on."""
 
-    mode: str  # as in torch.nn: LSTM, GRU, RNN_TANH or RNN_RELU
+    mode: str  # as in torch.nn: LSTM, GRU, RNN_TANH or RNN_RELU; or TILE
     device: torch.device
     dtype: torch.dtype
     input_size: int
@@ -33,6 +34,8 @@ class Stack(NamedTuple):
     recurrent_dropout: float
     layout: int
     returns_cells: bool
+    source: str = ""
+    entry: str = ""
 
 
 def _build(stack: Stack, draft: Draft) -> list[Value]:
@@ -40,7 +43,7 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
     graph = draft.graph
     layer = create_layer(
         open_device(name=b"cpu", threads=1),  # unused: the program's device applies
-        stack.mode.lower(),
+        Function(stack.source, entry=stack.entry or None) if stack.source else stack.mode.lower(),
         dtype_name(stack.dtype),
         stack.input_size,
         stack.hidden_size,
@@ -52,8 +55,7 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
         recurrent_dropout=stack.recurrent_dropout,
     )
     cells = stack.num_layers * (1 + stack.bidirectional)
-    widths = {"hx": stack.proj_size or stack.hidden_size}
-    widths |= {"cx": stack.hidden_size} if stack.mode == "LSTM" else {}
+    widths = dict(zip(("hx", "cx"), describe_layer(layer)[1].values(), strict=False))
 
     scan = open_scan(draft, stack.layout)
     x = draft.input("input", (*scan.rows, stack.input_size))
