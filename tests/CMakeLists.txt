@@ -53,7 +53,7 @@ foreach(topic
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
   add_test(NAME ${topic} COMMAND test_${topic})
 endforeach()
-foreach(topic invoker_errors invokers layer_functions)
+foreach(topic invoker_errors invokers layer_functions tile tile_cells)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
   add_test(NAME ${topic} COMMAND test_${topic})
@@ -61,6 +61,8 @@ endforeach()
 target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 add_test(NAME sentiment COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sentiment.sh $<TARGET_FILE:sentiment>)
 set_tests_properties(sentiment PROPERTIES LABELS once)
+add_test(NAME tile_program
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tile_program.sh $<TARGET_FILE:anyrnn_cli>)
 set_tests_properties(huge PROPERTIES LABELS slow)
 
 # These build their graphs with the library's inner calls.

@@ -1,5 +1,5 @@
-/* test_tile.c: Tile's messages and limits, run-time dimensions, and damaged texts. The values of its
- * operations are tested against NumPy, in python/test_tile.py. */
+/* test_tile.c: Tile's messages and limits, run-time dimensions, and damaged texts. The values of
+ * its operations are tested against NumPy, in python/test_tile.py. */
 #include "support/harness.h"
 
 #include <stdio.h>
@@ -128,15 +128,17 @@ TEST(mistakes_in_headings_and_calls)
 {
     ASSERT_INVALID(try_text(" // nothing"), "the text ends, expected 'function'");
     ASSERT_INVALID(try_text("function (X) -> (Y) {}"), "column 18: the output Y is never assigned");
-    ASSERT_INVALID(try_text("function (X[T]) -> (X) {}"), "X has shape [steps, 4], expected 1 axis");
+    ASSERT_INVALID(try_text("function (X[T]) -> (X) {}"),
+                   "X has shape [steps, 4], expected 1 axis");
     ASSERT_INVALID(try_text("function (X[T, 2*D], W[D, D]) -> (X) {}"),
                    "column 27: W has shape [2, 3], expected [2, 2]");
     ASSERT_INVALID(try_text("function ([[zero]] X) -> (X) {}"), "expected init(value)");
     ASSERT_INVALID(try_text("function (X) -> (X) {} function (X) -> (X) {}"), "has no name");
     ASSERT_INVALID(try_text("function f(X) -> (X) {}\nfunction f(Y) -> (Y) {}"),
                    "f is defined already, on line 1");
-    ASSERT_INVALID(try_text("function f(X) -> (Y) { Y = g(X); }\nfunction g(X) -> (Y) { Y = f(X); }"),
-                   "line 2, column 28: f calls itself");
+    ASSERT_INVALID(
+        try_text("function f(X) -> (Y) { Y = g(X); }\nfunction g(X) -> (Y) { Y = f(X); }"),
+        "line 2, column 28: f calls itself");
     ASSERT_INVALID(try_text("function f(A, B) -> (Y) { Y = A * B; }\n\n"
                             "function (X, W) -> (Y) { Y = f(X, W); }"),
                    "equal sizes or 1 (called from line 3)\nfunction f(A, B)");
@@ -177,7 +179,8 @@ static anyrnn_status try_chain(int depth, bool doubles)
     char text[8000] = "function f0(X) -> (X) {}";
     for (int i = 1; i <= depth; i++)
         snprintf(text + strlen(text), sizeof text - strlen(text),
-                 "function f%d(X) -> (Y) { Y = f%d(X) + f%d(X); }\n", i, i - 1, doubles ? i - 1 : 0);
+                 "function f%d(X) -> (Y) { Y = f%d(X) + f%d(X); }\n", i, i - 1,
+                 doubles ? i - 1 : 0);
     return try_text(text);
 }
 
@@ -199,15 +202,14 @@ TEST(limits_hold_as_stated)
     ASSERT_INVALID(try_text("function (X[A, B, C, D, E, F, G, H, I]) -> (X) {}"), "too many axes");
 }
 
-static const char with_dimensions[] =
-    "function (X[T, D]) -> (Mean, Last, Square, Sizes) {\n"
-    "    Sum[d : D] = +(X[t, d]), t < T - 1;\n"
-    "    Mean = Sum / (T - 1) + assert_same(T == T) - 1;\n"
-    "    Back[t, d : T, D] = =(X[T - 1 - t, d]);\n"
-    "    Last[d : D] = =(Back[0, d]);\n"
-    "    Square = T * T / 2 + 1.0 / T;\n"
-    "    Sizes = shape(X);\n"
-    "}";
+static const char with_dimensions[] = "function (X[T, D]) -> (Mean, Last, Square, Sizes) {\n"
+                                      "    Sum[d : D] = +(X[t, d]), t < T - 1;\n"
+                                      "    Mean = Sum / (T - 1) + assert_same(T == T) - 1;\n"
+                                      "    Back[t, d : T, D] = =(X[T - 1 - t, d]);\n"
+                                      "    Last[d : D] = =(Back[0, d]);\n"
+                                      "    Square = T * T / 2 + 1.0 / T;\n"
+                                      "    Sizes = shape(X);\n"
+                                      "}";
 
 TEST(sizes_can_be_run_time_dimensions)
 {
@@ -219,7 +221,8 @@ TEST(sizes_can_be_run_time_dimensions)
     ASSERT_OK(anyrnn_graph_create(ANYRNN_FLOAT32, &graph, &test_error));
     ASSERT_OK(apply(graph, function, outputs));
     anyrnn_function_destroy(function);
-    anyrnn_program_options options = {.size = sizeof options, .outputs = outputs, .output_count = 4};
+    anyrnn_program_options options = {
+        .size = sizeof options, .outputs = outputs, .output_count = 4};
     ASSERT_OK(anyrnn_program_compile(NULL, graph, &options, &program, &test_error));
     anyrnn_graph_destroy(graph);
 
@@ -235,7 +238,7 @@ TEST(sizes_can_be_run_time_dimensions)
         ASSERT_OK(anyrnn_program_run(program, &run, &test_error));
         assert_float_equal(results[0][1], steps == 2 ? 1 : 7, 1e-5);
         assert_float_equal(results[1][1], steps == 2 ? 5 : 17, 0);
-        assert_float_equal(results[2][0], steps == 2 ? 2.5 : 12.2, 1e-5);
+        assert_float_equal(results[2][0], steps == 2 ? 2.5F : 12.2F, 1e-5);
         assert_true(results[3][0] == (float)steps && results[3][1] == 4);
     }
     anyrnn_program_destroy(program);
@@ -258,7 +261,8 @@ static void damage(char *text, size_t room, unsigned *seed)
 
 static void assert_located_unless_fine(anyrnn_status status, const char *text)
 {
-    if (status != ANYRNN_OK && !(strstr(test_error.message, ", column ") && strchr(test_error.message, '^')))
+    if (status != ANYRNN_OK &&
+        !(strstr(test_error.message, ", column ") && strchr(test_error.message, '^')))
         fail_test("%s\ngives: %s", text, test_error.message);
 }
 

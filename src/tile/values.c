@@ -147,17 +147,23 @@ node *ar_ordinary_node(evaluation *run, const tile_value *value, anyrnn_type typ
 
 node *ar_exact_number(anyrnn_graph *graph, int64_t number)
 {
- const int64_t half = (int64_t)1 << 32;
- if (number >= -half && number <= half)
- return ar_tabulate(graph, &(affine){.constant = number}, &(shape){0}, ANYRNN_INT64);
- /* An affine form has no room for the largest. */
- node *high = ar_exact(graph, ANYRNN_MULTIPLY, ANYRNN_INT64, ar_exact_number(graph, number / half), ar_exact_number(graph, half), NULL);
- return ar_exact(graph, ANYRNN_ADD, ANYRNN_INT64, high, ar_exact_number(graph, number % half), NULL);
+    const int64_t half = (int64_t)1 << 32;
+    if (number >= -half && number <= half)
+        return ar_tabulate(graph, &(affine){.constant = number}, &(shape){0}, ANYRNN_INT64);
+    /* An affine form has no room for the largest. */
+    node *high =
+        ar_exact(graph, ANYRNN_MULTIPLY, ANYRNN_INT64, ar_exact_number(graph, number / half),
+                 ar_exact_number(graph, half), NULL);
+    return ar_exact(graph, ANYRNN_ADD, ANYRNN_INT64, high, ar_exact_number(graph, number % half),
+                    NULL);
 }
 
-node *ar_exact_node(evaluation *run, const tile_value *value, anyrnn_type type) {
- if (value->kind == VALUE_WHOLE) return ar_exact_number(run->graph, value->whole);
- if (value->kind == VALUE_AFFINE) return ar_tabulate(run->graph, value->affine, &(shape){0}, ANYRNN_INT64);
+node *ar_exact_node(evaluation *run, const tile_value *value, anyrnn_type type)
+{
+    if (value->kind == VALUE_WHOLE)
+        return ar_exact_number(run->graph, value->whole);
+    if (value->kind == VALUE_AFFINE)
+        return ar_tabulate(run->graph, value->affine, &(shape){0}, ANYRNN_INT64);
     /* Straight from a float, a number would saturate where it has to wrap around. */
     if (ar_is_float(value->node->type) && !ar_range_fits(value->range, type))
         return ar_convert(run->graph, value->node, ANYRNN_INT64);

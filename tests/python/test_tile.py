@@ -51,7 +51,8 @@ def test_precedence_and_constants():
     assert_gives(
         {text: np.int32(value) for text, value in wholes.items()}
         | {text: np.float32(value) for text, value in reals.items()}
-        | {"9007199254740993 + 2": np.int64(2**53 + 3), "4294967295": np.uint32(2**32 - 1)} | {"-9223372036854775807": np.int64(1 - 2**63)}
+        | {"9007199254740993 + 2": np.int64(2**53 + 3), "4294967295": np.uint32(2**32 - 1)}
+        | {"-9223372036854775807": np.int64(1 - 2**63)}
     )
 
 
@@ -183,7 +184,9 @@ def test_functions_call_each_other():
     source = """
         /* Both parts,
            at once. */ function parts(X[N], Y[N]) -> (Sum, Gap) { Sum = X + Y; Gap = X - Y; }
-        function (A, #b) -> (O, P) { S, G = parts(A, #b); O = tanh(S, G); P = Twice(element(parts(A, A), 0)); }
+        function (A, #b) -> (O, P) {
+            S, G = parts(A, #b); O = tanh(S, G); P = Twice(element(parts(A, A), 0));
+        }
         function tanh(X, Y) -> (Z) { Z = X * Y; } // hides the built-in one
         function Twice(X) -> (Y) { Y = 2 * X; }"""
     a, b = floats(3, 5), floats(1, 2)
@@ -320,7 +323,8 @@ def test_gradients_at_ties_casts_and_defaults():
 def test_random_numbers():
     draw = anyrnn.Function(
         """function (State) -> (Next, Values) {
-               Step = prng_step(State, 200, 300); Next = prng_state(Step); Values = prng_value(Step);
+               Step = prng_step(State, 200, 300);
+               Next = prng_state(Step); Values = prng_value(Step);
            }"""
     )
     zeros = np.zeros((3, 2048), np.uint32)

@@ -1,4 +1,4 @@
-"""The routine of a layer: the C library's own cells or one written in Tile, applied inside a graph."""
+"""The routine of a layer: a built-in cell or one written in Tile, applied inside a graph."""
 
 from collections.abc import Sequence
 from ctypes import addressof, byref, c_void_p
