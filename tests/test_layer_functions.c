@@ -162,6 +162,50 @@ TEST(batch_major_rows_are_sequences_and_no_steps_keep_the_state)
     heap_release(&heap);
 }
 
+TEST(a_layers_function_applies_in_a_graph_with_dimensions)
+{
+    test_heap heap = {0};
+    parameter_table table = reference_parameters(&gru, &heap);
+    double *parameters = random_doubles(&heap, table.elements);
+    double *x = random_doubles(&heap, MOST);
+    double expected[N * H] = {0}, final[N * H];
+    reference_layer(
+        &gru,
+        &(anyrnn_call){
+            .steps = T, .batch = N, .input = x, .parameters = parameters, .final_hidden = expected},
+        NULL);
+
+    anyrnn_graph *graph;
+    ASSERT_OK(anyrnn_graph_create(ANYRNN_FLOAT64, &graph, &test_error));
+    int64_t steps = anyrnn_dimension(graph, "steps");
+    int64_t batch = anyrnn_dimension(graph, "batch");
+    anyrnn_value *inputs[5] = {anyrnn_input(graph, "x", ANYRNN_FLOAT64,
+                                            ANYRNN_SHAPE(steps, batch, I))},
+                 *outputs[2];
+    void *variables[4];
+    for (int i = 0; i < 4; i++) {
+        const reference_parameter *each = &table.entries[i];
+        inputs[1 + i] = anyrnn_variable(graph, each->name, each->rank,
+                                        (int64_t[]){(int64_t)each->rows, (int64_t)each->columns});
+        variables[i] = parameters + each->offset;
+    }
+    anyrnn_apply(graph, function_of(&gru, ANYRNN_TIME_MAJOR, NULL), inputs, 5, outputs, 2);
+    anyrnn_program *program;
+    anyrnn_program_options options = {
+        .size = sizeof options, .outputs = outputs + 1, .output_count = 1};
+    ASSERT_OK(anyrnn_program_compile(shared_device(), graph, &options, &program, &test_error));
+    anyrnn_run run = {.size = sizeof run,
+                      .dimensions = (int64_t[]){T, N},
+                      .inputs = (const void *[]){x},
+                      .variables = variables,
+                      .outputs = (void *[]){final}};
+    ASSERT_OK(anyrnn_program_run(program, &run, &test_error));
+    assert_close(create_tensor(ANYRNN_FLOAT64, ANYRNN_SHAPE(N, H), final), "final", expected);
+    anyrnn_program_destroy(program);
+    anyrnn_graph_destroy(graph);
+    heap_release(&heap);
+}
+
 TEST(wrong_options_and_inputs_are_refused_by_name)
 {
     anyrnn_layer *layer;
@@ -197,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         INVOKING_TEST(a_stack_with_every_input_and_its_gradients_match_the_reference),
         INVOKING_TEST(batch_major_rows_are_sequences_and_no_steps_keep_the_state),
+        INVOKING_TEST(a_layers_function_applies_in_a_graph_with_dimensions),
         INVOKING_TEST(wrong_options_and_inputs_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

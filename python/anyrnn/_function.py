@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._library import TYPES, Array, GradientOptions, Handle, Source, c, check, open_device
+from ._library import (
+    TYPES,
+    Array,
+    GradientOptions,
+    Handle,
+    Source,
+    c,
+    check,
+    device_options,
+    open_device,
+)
 
 _NAMES = list(TYPES)
 # NumPy is slow to name a type, so its own are looked up directly.
@@ -74,6 +84,9 @@ class Function:
         file: str | os.PathLike[str] | None = None,
         device: str | None = None,
         threads: int | None = None,
+        isa: str | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        tf32: bool = False,
     ) -> None:
         if not isinstance(source, str | bytes):
             raise TypeError(f"source is a {type(source).__name__}, expected the function's text")
@@ -83,7 +96,7 @@ class Function:
             {
                 "source": {"text": text, "length": len(text), **where},
                 "gradients": (),
-                "device": {"name": device and device.encode(), "threads": threads or 0},
+                "device": device_options(device, threads, isa, None, cache, tf32),
             }
         )
 

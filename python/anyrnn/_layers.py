@@ -13,7 +13,17 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _library
 from ._cells import Cell, parse_cell
 from ._function import Function
-from ._library import BATCH_MAJOR, PACKED, TIME_MAJOR, Call, Tape, c, check, pointers
+from ._library import (
+    BATCH_MAJOR,
+    PACKED,
+    TIME_MAJOR,
+    Call,
+    Tape,
+    c,
+    check,
+    device_options,
+    pointers,
+)
 from ._options import create_layer, describe_layer, list_parameters, place_among
 
 Array: TypeAlias = NDArray[Any]
@@ -89,14 +99,7 @@ class Layer:
     ) -> None:
         self.dtype = np.dtype(dtype).newbyteorder("=")
         self.batch_first = batch_first
-        self._device = {
-            "name": device and device.encode(),
-            "threads": threads or 0,
-            "isa": isa and isa.encode(),
-            "schedules": schedules and schedules.encode(),
-            "cache": cache and os.fsencode(cache),
-            "tf32": tf32,
-        }
+        self._device = device_options(device, threads, isa, schedules, cache, tf32)
         self._arguments = (cell, self.dtype.name, input_size, hidden_size)
         self._options = options
         self._open(None)

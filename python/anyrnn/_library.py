@@ -1,6 +1,7 @@
 """Loads the C library, and declares what its headers declare."""
 
 import ctypes
+import os
 import sys
 from ctypes import (
     POINTER,
@@ -220,6 +221,25 @@ class Handle:
 
     def __reduce__(self) -> Any:
         raise TypeError("a handle to a C object can't be copied or pickled")
+
+
+def device_options(
+    device: str | None,
+    threads: int | None,
+    isa: str | None,
+    schedules: str | None,
+    cache: str | os.PathLike[str] | None,
+    tf32: bool,
+) -> dict[str, Any]:
+    """For open_device, in a form that can be pickled."""
+    return {
+        "name": device and device.encode(),
+        "threads": threads or 0,
+        "isa": isa and isa.encode(),
+        "schedules": schedules and schedules.encode(),
+        "cache": cache and os.fsencode(cache),
+        "tf32": tf32,
+    }
 
 
 def open_device(**options: Any) -> Handle:
