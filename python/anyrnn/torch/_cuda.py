@@ -38,7 +38,7 @@ class _Loans:
 @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int64, ctypes.c_bool)
 def _allocate(loans: _Loans, size: int, for_tape: bool) -> int | None:
     try:
-        memory = torch.empty(size or 1, dtype=torch.uint8, device=loans.device)
+        memory = torch.empty(size=(size or 1,), dtype=torch.uint8, device=loans.device)
         (loans.tape if for_tape else loans.workspace).append(memory)
         return memory.data_ptr()
     except BaseException as failure:  # it can't pass through C
@@ -46,7 +46,7 @@ def _allocate(loans: _Loans, size: int, for_tape: bool) -> int | None:
         return None
 
 
-_ALLOCATE = ctypes.cast(_allocate, ctypes.c_void_p).value
+_LAUNCH = bytes(Launch(allocate=ctypes.cast(_allocate, ctypes.c_void_p).value))
 
 
 def launch(
@@ -55,9 +55,10 @@ def launch(
     """The workspace is freed on return, which is safe: PyTorch reuses it in stream order."""
     loans = _Loans(device, tape.memory if isinstance(tape, CudaTape) else [], [], [])
     stream = torch._C._cuda_getCurrentRawStream(device.index)
-    settings = Launch(stream=stream, allocate=_ALLOCATE, context=loans)
+    settings = Launch.from_buffer_copy(_LAUNCH)  # several times quicker than its constructor
+    settings.stream, settings.context = stream, loans
     run.launch = ctypes.addressof(settings)
-    if torch.cuda.is_current_stream_capturing():
+    if stream and torch.cuda.is_current_stream_capturing():  # the default stream never is
         _kept.add(program)
     try:
         check(function, program, ctypes.byref(run))

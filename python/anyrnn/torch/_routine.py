@@ -6,6 +6,8 @@ from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +18,9 @@ from ._cuda import CudaTape, launch, retire
 from ._devices import CPU, Target
 
 Tensors = Sequence[Tensor | None]
+# A tensor is one value, or a value for each index of its first axis. The library then reads and
+# writes those where they lie, with no kernels to cut and join them.
+Parts = Value | list[Value]
 _EMPTY_RUN = bytes(Run())
 
 
@@ -23,12 +28,25 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def _flatten(tensors: Sequence[Parts]) -> list[Value]:
+    return [value for each in tensors for value in (each if isinstance(each, list) else [each])]
+
+
+def _whole_shape(parts: Parts) -> Shape:
+    return (len(parts), *shape_of(parts[0])) if isinstance(parts, list) else shape_of(parts)
+
+
+def _grouped(values: Sequence[Value], like: Sequence[Parts]) -> list[Parts]:
+    rest = iter(values)
+    return [[next(rest) for _ in each] if isinstance(each, list) else next(rest) for each in like]
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
     dtype: torch.dtype
     shape: Shape
-    value: Value
+    value: Parts
     device: torch.device
     is_variable: bool = False
     may_be_on_host: bool = False
@@ -66,6 +84,13 @@ class Draft:
         self.arguments.append(Argument(name, dtype, shape, value, device, False, may_be_on_host))
         return value
 
+    def stacked_input(self, name: str, shape: Shape) -> list[Value]:
+        """Likewise, in parts."""
+        device, dtype, _ = self.target
+        parts = [self.graph.input(name, dtype_name(dtype), shape[1:]) for _ in range(shape[0])]
+        self.arguments.append(Argument(name, dtype, shape, parts, device, False, device == CPU))
+        return parts
+
     def variable(self, name: str, shape: Shape) -> Value:
         """A tensor that can be frozen."""
         value = self.graph.variable(name, shape)
@@ -74,15 +99,38 @@ class Draft:
             self.arguments.append(Argument(name, dtype, shape, value, device, True, device == CPU))
         return value
 
-    def add_gradients(self, outputs: Sequence[Value], sources: Sequence[int]) -> list[Value]:
+    def add_gradients(self, outputs: Sequence[Parts], sources: Sequence[int]) -> list[Parts]:
         """Takes each output's gradient as a further argument, and gives those of `sources`."""
         wrt = [self.arguments[index].value for index in sources]
-        weights = [self.input("a gradient", shape_of(output)) for output in outputs]
-        return self.graph.differentiate(outputs, weights, wrt)
+        weights = [
+            (self.stacked_input if isinstance(each, list) else self.input)(
+                "a gradient", _whole_shape(each)
+            )
+            for each in outputs
+        ]
+        return _grouped(self.graph.differentiate(*map(_flatten, (outputs, weights, wrt))), wrt)
 
 
 def resolve(shape: Shape, dimensions: Sequence[int]) -> Shape:
     return tuple([size if size > 0 else dimensions[-1 - size] for size in shape])
+
+
+Places = list[tuple[int, int]]  # for each of a run's arrays: its tensor's number, and bytes into it
+
+
+class _Sizing(NamedTuple):
+    """What follows from the dimensions."""
+
+    dimensions: Sequence[int]
+    argument_shapes: list[Shape]
+    output_shapes: list[Shape]
+    inputs: Places
+    outputs: Places
+    gradients: Places
+
+
+def _locate(places: Places, addresses: list[int]) -> list[int]:
+    return [addresses[index] and addresses[index] + offset for index, offset in places]
 
 
 class Routine:
@@ -95,24 +143,25 @@ class Routine:
         self,
         name: str,
         target: Target,
-        build: Callable[[Draft], list[Value]],
+        build: Callable[[Draft], Sequence[Parts]],
         frozen: Sequence[Tensor] | None = None,
     ) -> None:
         self.name, self.target, self._build, self._frozen = name, target, build, frozen
         self.device, self.dtype, _ = target
         self._is_cuda = self.device.type == "cuda"
         draft, outputs = self._draft()
-        self.output_shapes = [shape_of(output) for output in outputs]
+        self.output_shapes = [_whole_shape(output) for output in outputs]
+        self._output_parts = outputs
         self.arguments = draft.arguments
         self.sources = [i for i, each in enumerate(self.arguments) if each.dtype.is_floating_point]
         self._inputs = [i for i, each in enumerate(self.arguments) if not each.is_variable]
         self._variables = [i for i, each in enumerate(self.arguments) if each.is_variable]
         self._programs: dict[tuple[Handle, bool], Handle] = {}
-        self._recent: tuple[Sequence[int] | None, list[Shape], list[Shape]] = (None, [], [])
+        self._recent: _Sizing | None = None
         if self._is_cuda:
             weakref.finalize(self, retire, self._programs).atexit = False
 
-    def _draft(self) -> tuple[Draft, list[Value]]:
+    def _draft(self) -> tuple[Draft, Sequence[Parts]]:
         draft = Draft(Graph(dtype_name(self.dtype)), self.target, bool(self._frozen))
         return draft, self._build(draft)
 
@@ -123,7 +172,7 @@ class Routine:
         It starts again from the arguments, so that it can be differentiated in its turn.
         """
 
-        def build(draft: Draft) -> list[Value]:
+        def build(draft: Draft) -> list[Parts]:
             return draft.add_gradients(self._build(draft), self.sources)
 
         return Routine(f"derivative of {self.name}", self.target, build, self._frozen)
@@ -134,20 +183,36 @@ class Routine:
             draft, outputs = self._draft()
             gradients = draft.add_gradients(outputs, self.sources) if has_tape else []
             frozen = [tensor.data_ptr() for tensor in self._frozen or ()]
-            program = draft.graph.compile(key[0], self.name, outputs, gradients, frozen)
-            self._programs[key] = program
+            self._programs[key] = draft.graph.compile(
+                key[0], self.name, _flatten(outputs), _flatten(gradients), frozen
+            )
         return self._programs[key]
 
     def new_tape(self) -> Tape:
         return CudaTape() if self._is_cuda else Tape()
 
-    def _shapes(self, dimensions: Sequence[int]) -> tuple[list[Shape], list[Shape]]:
+    def _places(
+        self, numbers: Sequence[int], parts: Sequence[Parts], shapes: list[Shape]
+    ) -> Places:
+        return [
+            (number, part * prod(shapes[number][1:]) * self.dtype.itemsize)
+            for number in numbers
+            for part in range(len(_flatten([parts[number]])))
+        ]
+
+    def _sizing(self, dimensions: Sequence[int]) -> _Sizing:
         recent = self._recent
-        if recent[0] != dimensions:
+        if recent is None or recent.dimensions != dimensions:
             arguments = [resolve(each.shape, dimensions) for each in self.arguments]
             outputs = [resolve(shape, dimensions) for shape in self.output_shapes]
-            recent = self._recent = (dimensions, arguments, outputs)
-        return recent[1:]
+            parts = [each.value for each in self.arguments]
+            recent = self._recent = _Sizing(
+                *(dimensions, arguments, outputs),
+                self._places(self._inputs, parts, arguments),
+                self._places(range(len(outputs)), self._output_parts, outputs),
+                self._places(self.sources, parts, arguments),
+            )
+        return recent
 
     def check_variables(self, tensors: Sequence[Tensor]) -> None:
         for index, tensor in zip(self._variables, tensors, strict=True):
@@ -165,21 +230,21 @@ class Routine:
         self,
         function: object,
         program: Handle,
-        dimensions: Sequence[int],
+        sizing: _Sizing,
         addresses: tuple[list[int], list[int], list[int]],
         tape: Tape | None,
     ) -> None:
         arguments, gradients, results = addresses
-        inputs = [arguments[i] for i in self._inputs] + gradients
+        inputs = _locate(sizing.inputs, arguments) + gradients
         variables = [arguments[i] for i in self._variables]
         # One array holds the four lists, since making each for ctypes takes microseconds.
-        table = array("q", [*inputs, *variables, *results, *dimensions])
+        table = array("q", [*inputs, *variables, *results, *sizing.dimensions])
         start = table.buffer_info()[0]
         run = Run.from_buffer_copy(_EMPTY_RUN)  # several times quicker than its constructor
         run.inputs = start
         run.variables = start + 8 * len(inputs) if variables else None
         run.outputs = start + 8 * (len(inputs) + len(variables))
-        run.dimensions = start + 8 * (len(table) - len(dimensions))
+        run.dimensions = start + 8 * (len(table) - len(sizing.dimensions))
         run.tape = tape and tape.address
         if self._is_cuda:
             launch(function, program, run, self.device, tape)
@@ -189,14 +254,16 @@ class Routine:
     def run(
         self, program: Handle, dimensions: Sequence[int], tensors: Tensors, tape: Tape | None
     ) -> list[Tensor]:
-        argument_shapes, output_shapes = self._shapes(dimensions)
+        sizing = self._sizing(dimensions)
         copies: list[Tensor] = []
-        arguments = self._addresses(tensors, argument_shapes, copies)
+        arguments = self._addresses(tensors, sizing.argument_shapes, copies)
+        dtype, device = self.dtype, self.device
         outputs = [
-            torch.empty(size=shape, dtype=self.dtype, device=self.device) for shape in output_shapes
+            torch.empty(size=shape, dtype=dtype, device=device) for shape in sizing.output_shapes
         ]
-        addresses = (arguments, [0] * len(outputs) if tape else [], [y.data_ptr() for y in outputs])
-        self._call(c.anyrnn_program_run, program, dimensions, addresses, tape)
+        results = _locate(sizing.outputs, [y.data_ptr() for y in outputs])
+        addresses = (arguments, [0] * len(results) if tape else [], results)
+        self._call(c.anyrnn_program_run, program, sizing, addresses, tape)
         return outputs
 
     def resume(
@@ -209,19 +276,23 @@ class Routine:
         wanted: Sequence[bool],
     ) -> list[Tensor | None]:
         """The gradient of each argument that is wanted, and None for the others."""
-        shapes = self._shapes(dimensions)[0]
+        sizing = self._sizing(dimensions)
         copies: list[Tensor] = []
-        arguments = self._addresses(tensors, shapes, copies)
-        given = [None if each is None else each.to(self.dtype) for each in gradients]
-        results = [
-            torch.empty(shape, dtype=self.dtype, device=self.device) if is_wanted else None
-            for shape, is_wanted in zip(shapes, wanted, strict=True)
+        arguments = self._addresses(tensors, sizing.argument_shapes, copies)
+        dtype, device = self.dtype, self.device
+        given = [
+            each if each is None or each.dtype is dtype else each.to(dtype) for each in gradients
         ]
-        weights, listed = (
-            [0 if each is None else _address(each, copies) for each in group]
-            for group in (given, [results[i] for i in self.sources])
+        results = [
+            torch.empty(size=shape, dtype=dtype, device=device) if is_wanted else None
+            for shape, is_wanted in zip(sizing.argument_shapes, wanted, strict=True)
+        ]
+        addresses = (
+            arguments,
+            _locate(sizing.outputs, [0 if g is None else _address(g, copies) for g in given]),
+            _locate(sizing.gradients, [0 if r is None else r.data_ptr() for r in results]),
         )
-        self._call(c.anyrnn_program_resume, program, dimensions, (arguments, weights, listed), tape)
+        self._call(c.anyrnn_program_resume, program, sizing, addresses, tape)
         return results
 
 

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from .._function import Function
-from .._graph import Value
 from .._library import LayerValues, c, check, open_device, pointers
 from .._options import create_layer, describe_layer, list_parameters
 from ._autograd import published
 from ._devices import Target, check_device
-from ._routine import Draft, Routine, dtype_name
+from ._routine import Draft, Parts, Routine, dtype_name
 from ._scan import open_scan
 
 
@@ -38,7 +37,7 @@ class Stack(NamedTuple):
     entry: str = ""
 
 
-def _build(stack: Stack, draft: Draft) -> list[Value]:
+def _build(stack: Stack, draft: Draft) -> list[Parts]:
     """Takes a scan's arguments, x, h, c (LSTM) and the parameters. Gives y, h, c and the cells."""
     graph = draft.graph
     layer = create_layer(
@@ -59,19 +58,11 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
 
     scan = open_scan(draft, stack.layout)
     x = draft.input("input", (*scan.rows, stack.input_size))
-    states = [(draft.input(name, (cells, scan.batch, w)), w) for name, w in widths.items()]
+    states = [draft.stacked_input(name, (cells, scan.batch, w)) for name, w in widths.items()]
     parameters = pointers(
         [draft.variable(name, shape) for name, shape, _ in list_parameters(layer)]
     )
-    initial = pointers(
-        [
-            graph.reshape(
-                state if cells == 1 else graph.call("slice", state, 0, cell, 1), (scan.batch, width)
-            )
-            for cell in range(cells)
-            for state, width in states
-        ]
-    )
+    initial = pointers([state[cell] for cell in range(cells) for state in states])
     final = pointers([None] * len(initial))
     y, cell_output = c_void_p(), c_void_p()
     values = LayerValues(
@@ -85,12 +76,8 @@ def _build(stack: Stack, draft: Draft) -> list[Value]:
     )
     check(c.anyrnn_layer_apply, layer, graph, byref(values), byref(y))
 
-    outputs = [graph.call("scan_write", y)]
-    for index, (_, width) in enumerate(states):
-        parts = [
-            graph.reshape(each, (1, scan.batch, width)) for each in final[index :: len(states)]
-        ]
-        outputs.append(parts[0] if cells == 1 else graph.concat(parts, 0))
+    outputs: list[Parts] = [graph.call("scan_write", y)]
+    outputs += [final[index :: len(states)] for index in range(len(states))]
     return [*outputs, graph.call("scan_write", cell_output)] if stack.returns_cells else outputs
 
 

@@ -92,30 +92,50 @@ static anyrnn_status queue_job(const gpu_call *run, const gpu_job *job, anyrnn_e
                                : AR_DRIVER(error, cuEventRecord, signal_of(run, job), stream);
 }
 
-/* Has lane `to` wait for all that is on lane `from` so far. */
-static anyrnn_status link_lanes(const gpu_call *run, int from, int to, anyrnn_error *error)
+/* Every call of the driver costs the host microseconds, so a lane waits for the caller's stream,
+ * and that for the lane, only where no job's own wait has seen to it. */
+static anyrnn_status open_lanes(const gpu_call *run, anyrnn_error *error)
 {
-    AR_TRY(AR_DRIVER(error, cuEventRecord, run->queues->lanes->edges[from],
-                     run->queues->streams[from]));
-    return AR_DRIVER(error, cuStreamWaitEvent, run->queues->streams[to],
-                     run->queues->lanes->edges[from], 0);
+    cuda_handle start = run->queues->lanes->edges[0];
+    bool is_open[LANE_COUNT] = {true};
+    bool is_recorded = false;
+    for (int j = 0; j < run->work->jobs.count; j++) {
+        const gpu_job *job = &run->work->jobs.items[j];
+        for (int lane = 0; lane < LANE_COUNT; lane++)
+            is_open[job->lane] |= job->awaited[lane] != NONE;
+        if (is_open[job->lane])
+            continue;
+        if (!is_recorded)
+            AR_TRY(AR_DRIVER(error, cuEventRecord, start, run->queues->streams[0]));
+        AR_TRY(AR_DRIVER(error, cuStreamWaitEvent, run->queues->streams[job->lane], start, 0));
+        is_recorded = is_open[job->lane] = true;
+    }
+    return ANYRNN_OK;
+}
+
+static anyrnn_status close_lane(const gpu_call *run, int lane, anyrnn_error *error)
+{
+    cuda_handle end = run->queues->lanes->edges[lane];
+    AR_TRY(AR_DRIVER(error, cuEventRecord, end, run->queues->streams[lane]));
+    return AR_DRIVER(error, cuStreamWaitEvent, run->queues->streams[0], end, 0);
 }
 
 anyrnn_status ar_cuda_queue_jobs(const gpu_call *run, anyrnn_error *error)
 {
-    anyrnn_status status = ANYRNN_OK;
-    for (int lane = 1; lane < LANE_COUNT && status == ANYRNN_OK; lane++)
-        if (run->loaded->uses_lane[lane])
-            status = link_lanes(run, 0, lane, error);
-    for (int j = 0; j < run->work->jobs.count && status == ANYRNN_OK; j++)
-        status = queue_job(run, &run->work->jobs.items[j], error);
-    /* Even after a failure, the memory is in use until the lanes have finished. */
-    for (int lane = 1; lane < LANE_COUNT; lane++) {
-        if (run->loaded->uses_lane[lane] && status == ANYRNN_OK)
-            status = link_lanes(run, lane, 0, error);
-        else if (run->loaded->uses_lane[lane])
-            link_lanes(run, lane, 0, NULL);
+    bool is_awaited[LANE_COUNT] = {0};
+    anyrnn_status status = open_lanes(run, error);
+    for (int j = 0; j < run->work->jobs.count && status == ANYRNN_OK; j++) {
+        const gpu_job *job = &run->work->jobs.items[j];
+        status = queue_job(run, job, error);
+        is_awaited[job->lane] = job->signal != NONE;
     }
+    for (int lane = 1; lane < LANE_COUNT && status == ANYRNN_OK; lane++)
+        if (run->loaded->uses_lane[lane] && !is_awaited[lane])
+            status = close_lane(run, lane, error);
+    /* Even after a failure, the memory is in use until the lanes have finished. */
+    for (int lane = 1; lane < LANE_COUNT && status != ANYRNN_OK; lane++)
+        if (run->loaded->uses_lane[lane])
+            close_lane(run, lane, NULL);
     return status;
 }
 

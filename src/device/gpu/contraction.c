@@ -9,6 +9,8 @@
 
 /* Float sums start afresh this often, since a long one would lose digits. */
 enum { TERMS_IN_A_SUBTOTAL = 256 };
+/* Where an element has one term, finding its indices is most of the work. Neighbours share that. */
+enum { VECTOR_OF_COPIES = 4 };
 
 typedef struct nest_printer {
     printer out;
@@ -16,6 +18,7 @@ typedef struct nest_printer {
     const plan_task *task;
     const nest *loops;
     int lanes, shared_level;
+    int vector; /* neighbouring elements that a thread takes at once */
 } nest_printer;
 
 #define TEXT(at, ...) ar_format((at)->out.scope, __VA_ARGS__)
@@ -48,7 +51,7 @@ static const char *bound_text(nest_printer *at, const nest_limit *limit)
     return linear_text(at, &(linear){.rest = limit->bound}, 0);
 }
 
-/* Opens the block for an element that exists and may have terms. */
+/* Opens the loop over a thread's elements, and the block for one that exists and may have terms. */
 static void print_element(nest_printer *at)
 {
     const nest *loops = at->loops;
@@ -58,10 +61,13 @@ static void print_element(nest_printer *at)
     AR_PRINT(&at->out, body, "%s rest = n;\n", type);
     for (int level = loops->rank - 1; level >= 0; level--) {
         const char *size = size_text(at, loops->sizes[level]);
-        AR_PRINT(&at->out, body, "const i64 l%d = rest %% (%s)%s;\nrest /= (%s)%s;\n", level, type,
-                 size, type, size);
+        AR_PRINT(&at->out, body, "i64 l%d = rest %% (%s)%s;\nrest /= (%s)%s;\n", level, type, size,
+                 type, size);
     }
-    AR_PRINT(&at->out, body, "if (n < count");
+    AR_PRINT(&at->out, body,
+             "number results[VECTOR];\nUNROLLED\nfor (int i = 0; i < VECTOR; i++, l%d++) {\n"
+             "number result = 0;\nbool is_reached = false;\nif (n < count",
+             loops->rank - 1);
     for (int i = 0; i < loops->limits.count; i++) {
         const nest_limit *limit = &loops->limits.items[i];
         if (limit->level >= loops->rank)
@@ -219,16 +225,22 @@ static void print_store(nest_printer *at)
     const gpu_array *array = &at->work->arrays.items[view.array];
     const char *data = ar_argument(&at->out, view, ACCESS_WRITE);
     const char *type = ar_type_name(array->type);
-    AR_PRINT(&at->out, body, "if (n < count && lane == 0) {\n");
+    AR_PRINT(&at->out, body, "if (n < count && lane == 0)\n");
+    if (at->vector == VECTOR_OF_COPIES && array->type == ANYRNN_FLOAT32 && !ar_is_callers(array)) {
+        AR_PRINT(&at->out, body, "write_four_floats(AT(float, %s) + n, results);\n", data);
+        return;
+    }
+    AR_PRINT(&at->out, body, "for (int i = 0; i < VECTOR; i++) {\n");
     if (ar_is_float(array->type) && array->home == HOME_OUTPUT)
-        AR_PRINT(&at->out, body, "if (%s)\nresult += read_number(TYPE_%s, AT(char, %s), n);\n",
+        AR_PRINT(&at->out, body,
+                 "if (%s)\nresults[i] += read_number(TYPE_%s, AT(char, %s), n + i);\n",
                  ar_argument(&at->out, view, ACCESS_FLAG), type, data);
     if (ar_is_float(array->type))
-        AR_PRINT(&at->out, body, "write_number(TYPE_%s, AT(char, %s), n, result);\n}\n", type,
-                 data);
+        AR_PRINT(&at->out, body, "write_number(TYPE_%s, AT(char, %s), n + i, results[i]);\n}\n",
+                 type, data);
     else
-        AR_PRINT(&at->out, body, "AT(%s, %s)[n] = result;\n}\n", integer_type_text(array->type),
-                 data);
+        AR_PRINT(&at->out, body, "AT(%s, %s)[n + i] = results[i];\n}\n",
+                 integer_type_text(array->type), data);
 }
 
 /* ---- Threads */
@@ -247,6 +259,8 @@ static void share_elements(nest_printer *at, int threads)
     int last = loops->level_count - 1;
     at->lanes = 1;
     at->shared_level = NONE;
+    bool is_in_fours = loops->sizes[last] > 0 && loops->sizes[last] % VECTOR_OF_COPIES == 0;
+    at->vector = last < loops->rank && is_in_fours ? VECTOR_OF_COPIES : 1;
     if (last < loops->rank)
         return;
     bool follows_memory = loops->most[last] >= WARP / 2 && reads_neighbours(at, last) &&
@@ -275,27 +289,29 @@ gpu_kernel *ar_contraction_kernel(gpu_work *work, const plan_task *task)
     kernel->layout = (gpu_layout){SCHEDULE_BLOCK,
                                   threads,
                                   at.lanes,
-                                  1,
-                                  threads / at.lanes,
+                                  at.vector,
+                                  threads / at.lanes * at.vector,
                                   1,
                                   .teams = 32 * (int64_t)target->processors};
 
     AR_PRINT(&at.out, body,
-             "enum { THREADS = %d, LANES = %d };\ntypedef %s number;\nconst i64 count = 1", threads,
-             at.lanes, ar_is_float(at.loops->type) ? "real" : "i64");
+             "enum { THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d };\ntypedef %s "
+             "number;\nconst i64 count = 1",
+             threads, at.lanes, at.vector, kernel->layout.rows,
+             ar_is_float(at.loops->type) ? "real" : "i64");
     for (int level = 0; level < at.loops->rank; level++)
         AR_PRINT(&at.out, body, " * %s", size_text(&at, at.loops->sizes[level]));
     AR_PRINT(&at.out, body,
              ";\nconst int lane = thread_index() %% LANES;\n"
-             "for (i64 first = (i64)block_index() * (THREADS / LANES); first < count; "
-             "first += (i64)block_count() * (THREADS / LANES)) {\n"
-             "const i64 n = first + thread_index() / LANES;\n"
-             "number result = 0;\nbool is_reached = false;\n");
+             "for (i64 first = (i64)block_index() * ROWS; first < count; first += "
+             "(i64)block_count() * ROWS) {\n"
+             "const i64 n = first + thread_index() / LANES * VECTOR;\n");
     print_element(&at);
     print_terms(&at);
     AR_PRINT(&at.out, body, "}\n");
     if (at.lanes > 1)
         print_meeting(&at);
+    AR_PRINT(&at.out, body, "results[i] = result;\n}\n");
     print_store(&at);
     AR_PRINT(&at.out, body, "}\n");
     ar_finish_kernel(&at.out, at.out.body.text);

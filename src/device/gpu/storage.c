@@ -37,14 +37,22 @@ static void find_recurrent_rows(const plan_loop *loop, const plan_stage *stage, 
     }
 }
 
-/* What is computed and passes between stages, for one layer of a stack. */
-static int64_t scratch_columns(const plan_loop *loop)
+/* What is computed and passes between stages, for one layer of a stack. Totals are summed by the
+ * kernel that computes their terms. */
+static int64_t scratch_columns(ar_scope *scope, const plan_loop *loop)
 {
+    bool *is_stored = AR_NEW(scope, bool, loop->values.count);
+    for (int s = 0; s < loop->steps.count; s++) {
+        const plan_step *step = &loop->steps.items[s];
+        for (int i = 0; step->kind != STEP_TOTAL && i < step->reads.count; i++)
+            is_stored[step->reads.items[i]] = true;
+    }
     int64_t columns = 0;
     for (int s = 0; s < loop->steps.count; s++) {
         const plan_step *step = &loop->steps.items[s];
         for (int i = 0; step->kind >= STEP_FUSED && i < step->writes.count; i++)
-            if (loop->values.items[step->writes.items[i]].place == PLACE_CHUNK)
+            if (loop->values.items[step->writes.items[i]].place == PLACE_CHUNK &&
+                is_stored[step->writes.items[i]])
                 columns += loop->values.items[step->writes.items[i]].width;
     }
     int recurrences = 0;
@@ -95,7 +103,8 @@ gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *ta
                     continue;
                 survey_loop(scope, of, loop, (plan_part)part, saved);
                 int64_t *bytes = &token_bytes[loop->scan->id][part];
-                *bytes = ar_max(*bytes, scratch_columns(loop) * ar_type_bytes(of->graph->type));
+                *bytes =
+                    ar_max(*bytes, scratch_columns(scope, loop) * ar_type_bytes(of->graph->type));
             }
         }
     }

@@ -45,6 +45,17 @@ DEVICE void write_number(int type, GLOBAL char *array, i64 index, real x)
         AT(u16, array)[index] = type == TYPE_float16 ? to_float16(x) : to_bfloat16(x);
 }
 
+typedef struct four_floats {
+    float items[4];
+} __attribute__((aligned(16))) four_floats;
+
+/* In one instruction. `to` is a multiple of 16 bytes. */
+DEVICE void write_four_floats(GLOBAL float *to, const real *x)
+{
+    four_floats all = {{(float)x[0], (float)x[1], (float)x[2], (float)x[3]}};
+    *AT(four_floats, to) = all;
+}
+
 DEVICE real read_element(typed_array array, i64 index)
 {
     return array.data ? read_number(array.type, AT(char, array.data), index) : (real)array.number;
