@@ -14,6 +14,9 @@ include(device/embed.cmake)
 file(GLOB cuda_files CONFIGURE_DEPENDS device/cuda/kernels/*.cu* device/cuda/kernels/*.h
   device/gpu/kernels/*.h base/integers.h base/random.h)
 embed_files(ar_cuda_files ${cuda_files})
+file(GLOB opencl_files CONFIGURE_DEPENDS device/opencl/kernels/*.cl device/opencl/kernels/*.h
+  device/gpu/kernels/*.h base/integers.h base/random.h)
+embed_files(ar_opencl_files ${opencl_files})
 
 # The built-in functions and the cells that are written in Tile.
 embed_files(ar_tile_library tile/library.tile)
@@ -21,8 +24,9 @@ file(GLOB shipped_cells CONFIGURE_DEPENDS ../cells/*.tile)
 embed_files(ar_shipped_cells ${shipped_cells})
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c tile/*.c layer/*.c function/*.c
-  device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c)
-add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ar_cuda_files.c)
+  device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c device/opencl/*.c)
+add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ar_cuda_files.c
+  ${CMAKE_CURRENT_BINARY_DIR}/ar_opencl_files.c)
 # The GPU code leaves the later fields of its small records at zero.
 target_compile_options(anyrnn_core PRIVATE -Wno-missing-field-initializers)
 target_sources(anyrnn_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/ar_tile_library.c

@@ -3,7 +3,8 @@
 #ifndef AR_RANDOM_H
 #define AR_RANDOM_H
 
-#ifndef __cplusplus /* GPU kernels include this too, and have no standard headers */
+/* GPU kernels include this too, and have no standard headers. */
+#if !defined(__cplusplus) && !defined(__OPENCL_VERSION__)
 #include <stdint.h>
 #endif
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const device_table *const tables[] = {&ar_cpu_device, &ar_cuda_device};
+static const device_table *const tables[] = {&ar_cpu_device, &ar_cuda_device, &ar_opencl_device};
 enum { TABLE_COUNT = sizeof tables / sizeof *tables };
 
 const char *anyrnn_device_name(int32_t index)

@@ -96,7 +96,7 @@ struct anyrnn_device {
     void *state;
 };
 
-extern const device_table ar_cpu_device, ar_cuda_device;
+extern const device_table ar_cpu_device, ar_cuda_device, ar_opencl_device;
 
 /* For an array that the library itself has to read. */
 anyrnn_status ar_check_on_host(const anyrnn_device *device, const char *name, const void *array,

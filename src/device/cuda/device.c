@@ -177,9 +177,13 @@ static anyrnn_status allocate(gpu_device *device, int64_t bytes, const char *pur
     return ar_allocate_on_device(bytes, purpose, memory, error);
 }
 
-static void free_memory(char *memory)
+static void free_memory(anyrnn_device *device, char *memory)
 {
-    ar_cuda.cuMemFree_v2(memory);
+    int capture_mode;
+    if (memory && ar_enter_device(device->state, &capture_mode, NULL) == ANYRNN_OK) {
+        ar_cuda.cuMemFree_v2(memory);
+        ar_leave_device(capture_mode);
+    }
 }
 
 static void unload_module(void *module)
@@ -201,7 +205,7 @@ static const gpu_driver driver = {.kind_of = kind_of,
                                   .enter = enter,
                                   .leave = leave,
                                   .allocate = allocate,
-                                  .free = free_memory,
+                                  
                                   .load_modules = ar_load_modules,
                                   .unload_module = unload_module,
                                   .find_kernel = find_kernel,
@@ -251,6 +255,6 @@ const device_table ar_cuda_device = {.name = "cuda",
                                      .explain = ar_gpu_explain,
                                      .holds = holds,
                                      .allocate = ar_gpu_allocate,
-                                     .free_memory = ar_gpu_free,
+                                     .free_memory = free_memory,
                                      .copy_in = ar_cuda_copy_in,
                                      .copy_out = ar_cuda_copy_out};

@@ -48,7 +48,7 @@ void ar_leave_device(int capture_mode);
  */
 anyrnn_status ar_load_modules(const gpu_device *device, loaded_module *modules, int count,
                               anyrnn_error *error);
-extern const kernel_files ar_cuda_files;
+extern const embedded_files ar_cuda_files;
 
 /* resources.c: what a call borrows from its device. Giving back NULL does nothing. */
 anyrnn_status ar_borrow_lanes(cuda_device *device, const void *served, lane_set **lanes,

@@ -28,16 +28,6 @@ anyrnn_status ar_gpu_allocate(anyrnn_device *device, int64_t bytes, char **memor
     return status;
 }
 
-void ar_gpu_free(anyrnn_device *device, char *memory)
-{
-    gpu_device *gpu = device->state;
-    int saved;
-    if (memory && gpu->driver->enter(gpu, &saved, NULL) == ANYRNN_OK) {
-        gpu->driver->free(memory);
-        gpu->driver->leave(gpu, saved);
-    }
-}
-
 static anyrnn_status ask_caller(const anyrnn_launch *launch, int64_t bytes, bool for_tape,
                                 char **memory, anyrnn_error *error)
 {

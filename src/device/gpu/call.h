@@ -30,9 +30,6 @@ typedef struct loaded_module {
     bool is_borrowed;
 } loaded_module;
 
-/* Fixed kernel text, embedded at build time. */
-typedef embedded_files kernel_files;
-
 /* ---- Programs */
 
 typedef struct loaded_work {
@@ -107,7 +104,7 @@ anyrnn_status ar_gpu_run(const executable *compiled, const device_call *call, an
 anyrnn_status ar_gpu_set_up(executable *compiled, const device_call *call, anyrnn_error *error);
 anyrnn_status ar_gpu_allocate(anyrnn_device *device, int64_t bytes, char **memory,
                               anyrnn_error *error);
-void ar_gpu_free(anyrnn_device *device, char *memory);
+
 /* ...and the parts of a driver's `run`. The first leaves `scratch` NULL if the caller has none. */
 anyrnn_status ar_take_callers_scratch(gpu_call *run, anyrnn_error *error);
 anyrnn_status ar_queue_call(gpu_call *run, anyrnn_error *error);
@@ -177,7 +174,7 @@ struct gpu_driver {
     /* Gives NULL for no bytes. */
     anyrnn_status (*allocate)(gpu_device *device, int64_t bytes, const char *purpose, char **memory,
                               anyrnn_error *error);
-    void (*free)(char *memory);
+    
 
     /* Loads those that aren't loaded. */
     anyrnn_status (*load_modules)(const gpu_device *device, loaded_module *modules, int count,

@@ -2,21 +2,19 @@
  * that packs the matrices for those. See exchange.cuh and product.cuh. */
 #include "device/gpu/printer.h"
 
-enum { PACKER_THREADS = 256 };
-
-static int add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
+int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
 {
     gpu_schedule schedule = out->kernel->layout.schedule;
     copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
-    bytes = ar_round_up(bytes, 16);
+    bool is_opencl = ar_is_opencl(out->build->work->program);
+    bytes = ar_round_up(bytes, is_opencl ? 32 : 16);
     AR_PRINT(out, setup, "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %" PRId64 ");\n",
              out->mailboxes, out->mailbox_bytes, bytes, copies, sent);
-    out->mailbox_bytes += 16 + copies * bytes;
+    out->mailbox_bytes += (is_opencl ? 0 : 16) + copies * bytes; /* with its bells */
     return out->mailboxes++;
 }
 
-/* Warps without rows sit out the arithmetic, but not this. `then` is for the whole block too. */
-static void print_delivery(printer *out, int mailbox, const char *then)
+void ar_print_delivery(printer *out, int mailbox, const char *then)
 {
     AR_PRINT(out, body, "}\nPOST(m%d);\n", mailbox);
     if (out->kernel->is_resident && !out->lull.has_passed) {
@@ -27,9 +25,15 @@ static void print_delivery(printer *out, int mailbox, const char *then)
     AR_PRINT(out, body, "WAIT(m%d);\n%sif (at.works) {\n", mailbox, then);
 }
 
-bool ar_reductions_exchange(const gpu_layout *layout)
+/* How many lanes can merge their parts without a mailbox. OpenCL promises no warps. */
+static int warp_of(const printer *out)
 {
-    return layout->members > 1 || layout->lanes > WARP;
+    return ar_is_opencl(out->build->work->program) ? 1 : WARP;
+}
+
+bool ar_reductions_exchange(const printer *out)
+{
+    return out->kernel->layout.members > 1 || out->kernel->layout.lanes > warp_of(out);
 }
 
 static void exchange_parts(printer *out, int_list reductions)
@@ -37,13 +41,13 @@ static void exchange_parts(printer *out, int_list reductions)
     const gpu_layout *layout = &out->kernel->layout;
     gpu_value *values = out->build->values;
     int64_t bytes = (int64_t)reductions.count * layout->rows * layout->members *
-                    ar_divide_up(layout->lanes, WARP) *
+                    ar_divide_up(layout->lanes, warp_of(out)) *
                     ar_type_bytes(out->build->work->program->real);
-    int mailbox = add_mailbox(out, bytes, 2, bytes);
+    int mailbox = ar_add_mailbox(out, bytes, 2, bytes);
     for (int i = 0; i < reductions.count; i++)
         AR_PRINT(out, body, "PUT_PART(m%d, %d, v%d);\n", mailbox, i,
                  values[reductions.items[i]].name);
-    print_delivery(out, mailbox, "");
+    ar_print_delivery(out, mailbox, "");
     for (int i = 0; i < reductions.count; i++) {
         gpu_value *value = &values[reductions.items[i]];
         value->is_early &= !out->lull.has_passed;
@@ -54,7 +58,7 @@ static void exchange_parts(printer *out, int_list reductions)
 
 void ar_flush_reductions(printer *out)
 {
-    if (out->reductions.count > 0 && ar_reductions_exchange(&out->kernel->layout))
+    if (out->reductions.count > 0 && ar_reductions_exchange(out))
         exchange_parts(out, out->reductions);
     for (int i = 0; i < out->reductions.count; i++)
         ar_print_copies(out, out->reductions.items[i]);
@@ -89,15 +93,15 @@ static void declare_product(printer *out, int number, const resident_product *pr
     out->product_bytes += sizes.sum_bytes + sizes.spare_bytes;
 }
 
-void ar_print_product(printer *out, const resident_product *product)
+/* Returns its number. */
+static int print_warp_product(printer *out, const resident_product *product)
 {
     const gpu_program *program = out->build->work->program;
     const gpu_layout *layout = &out->kernel->layout;
     const plan_step *step = product->step;
     product_sizes sizes = ar_product_sizes(out->build, layout, product);
-    ar_flush_reductions(out);
     int number =
-        add_mailbox(out, layout->rows * sizes.term_pitch, 1, layout->rows * sizes.depth_bytes);
+        ar_add_mailbox(out, layout->rows * sizes.term_pitch, 1, layout->rows * sizes.depth_bytes);
     declare_product(out, number, product, sizes);
 
     int64_t start = 0;
@@ -110,15 +114,31 @@ void ar_print_product(printer *out, const resident_product *product)
                  operand_type(program), width, number, sizes.term_pitch, start, name, columns);
         start += ar_padded_width(width) * ar_type_bytes(program->operand);
     }
-    print_delivery(out, number, ar_format(out->scope, "MULTIPLY(p%d, m%d);\n", number, number));
-    for (int r = 0; r < step->results.count; r++) {
+    ar_print_delivery(out, number, ar_format(out->scope, "MULTIPLY(p%d, m%d);\n", number, number));
+    return number;
+}
+
+void ar_print_product(printer *out, const resident_product *product)
+{
+    ar_flush_reductions(out);
+    int number = ar_is_opencl(out->build->work->program) ? ar_print_quad_product(out, product) : print_warp_product(out, product);
+    for (int r = 0; r < product->step->results.count; r++) {
         int name = ar_name(out, product->first_result + r, &out->temporaries);
-        int columns = ar_columns(out, sizes.width);
+        int columns = ar_columns(out, out->build->values[product->first_result].width);
         AR_PRINT(out, body, "COLLECT(p%d, v%d, %d, c%d);\n", number, name, r, columns);
     }
 }
 
 /* ---- Packing. The blocks take turns over the pieces, one for each result and term. */
+
+matrix_piece ar_matrix_piece(const plan_step *product, int result, int term)
+{
+    const plan_result *of = &product->results.items[result];
+    int64_t output_stride = of->transposed ? of->matrix.pitch : 1;
+    int64_t depth_stride = of->transposed ? 1 : of->matrix.pitch;
+    int64_t offset = of->matrix.column * output_stride + product->terms.items[term].depth * depth_stride;
+    return (matrix_piece){{of->matrix.buffer, offset}, output_stride, depth_stride};
+}
 
 static void print_pieces(printer *out, const gpu_layout *team, const resident_product *product)
 {
@@ -129,24 +149,20 @@ static void print_pieces(printer *out, const gpu_layout *team, const resident_pr
     int64_t outputs = team->members * sizes.slice;
     const char *packed = ar_argument(out, (gpu_view){product->packed}, ACCESS_WRITE);
     for (int r = 0; r < step->results.count; r++) {
-        plan_array matrix = step->results.items[r].matrix;
-        int64_t output_stride = step->results.items[r].transposed ? matrix.pitch : 1;
-        int64_t depth_stride = step->results.items[r].transposed ? 1 : matrix.pitch;
         int64_t start = r * outputs * sizes.depth_bytes;
         for (int t = 0; t < step->terms.count; t++) {
             int64_t depth = build->values[step->terms.items[t].value].width;
             int64_t bytes = ar_padded_width(depth) * ar_type_bytes(build->work->program->operand);
-            gpu_view corner = {matrix.buffer, matrix.column * output_stride +
-                                                  step->terms.items[t].depth * depth_stride};
-            const char *array = ar_argument(out, corner, ACCESS_READ);
+            matrix_piece piece = ar_matrix_piece(step, r, t);
+            const char *array = ar_argument(out, piece.corner, ACCESS_READ);
             AR_PRINT(out, body,
                      "case %d: return pack<%s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
                      ", %" PRId64 ">(%s + %" PRId64 ", %" PRId64 ", %s, share, shares);\n",
                      layout->members++, operand_type(build->work->program),
-                     ar_kernel_type(ar_view_type(build, corner)), sizes.width, outputs, depth,
-                     output_stride, depth_stride, packed, start, sizes.depth_bytes, array);
+                     ar_kernel_type(ar_view_type(build, piece.corner)), sizes.width, outputs, depth,
+                     piece.output_stride, piece.depth_stride, packed, start, sizes.depth_bytes, array);
             layout->teams =
-                ar_max(layout->teams, ar_divide_up(outputs * bytes / 16, PACKER_THREADS));
+                ar_max(layout->teams, ar_divide_up(outputs * bytes / 16, layout->threads));
             start += bytes;
         }
     }
@@ -155,11 +171,12 @@ static void print_pieces(printer *out, const gpu_layout *team, const resident_pr
 void ar_print_packer(const loop_builder *build, const kernel_draft *draft)
 {
     gpu_kernel *packer = draft->packer;
-    *packer = (gpu_kernel){{.threads = PACKER_THREADS}, SPAN_FIXED, .is_packer = true};
+    *packer = (gpu_kernel){{.threads = build->work->program->target->utility_threads}, SPAN_FIXED, .is_packer = true};
     printer out = {build, build->scope, packer};
-    for (int i = 0; i < draft->section->items.count; i++)
-        if (draft->section->items.items[i].product)
-            print_pieces(&out, &draft->kernel->layout, draft->section->items.items[i].product);
+    const gpu_section *section = draft->finishing ? draft->finishing : draft->section;
+    for (int i = 0; i < section->items.count; i++)
+        if (section->items.items[i].product && !section->items.items[i].only_stores_terms)
+            (ar_is_opencl(build->work->program) ? ar_print_quad_pieces : print_pieces)(&out, &draft->kernel->layout, section->items.items[i].product);
     if (draft->offices != NONE) {
         const gpu_array *offices = &build->work->arrays.items[draft->offices];
         const char *array = ar_argument(&out, (gpu_view){draft->offices}, ACCESS_WRITE);
@@ -172,7 +189,7 @@ void ar_print_packer(const loop_builder *build, const kernel_draft *draft)
                ar_divide_up(8 * (int64_t)build->work->program->target->processors, pieces));
     ar_finish_kernel(
         &out, ar_format(build->scope,
-                        "const i64 share = block_index() / %d, shares = block_count() / %d;\n"
+                        "%sconst i64 share = block_index() / %d, shares = block_count() / %d;\n"
                         "switch (block_index() %% %d) {\n%s}\n",
-                        pieces, pieces, pieces, out.body.text));
+                        ar_text(out.setup), pieces, pieces, pieces, out.body.text));
 }

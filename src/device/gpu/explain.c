@@ -41,11 +41,18 @@ static void append_schedule(text_line *line, const gpu_job *job)
                        layout->members, layout->rows, layout->threads);
     else
         ar_append_text(line, "%s launches=%d", schedule_names[SCHEDULE_STEPS], job->body.count);
+    for (int j = 0; j < job->body.count; j++) {
+        const gpu_kernel *kernel = job->body.items[j].kernel;
+        if (kernel && kernel->multiplies)
+            ar_append_text(line, " blocks=%d rows=%d threads=%d", kernel->layout.members, kernel->layout.rows, kernel->layout.threads);
+    }
 }
 
 void ar_summarize_work(const gpu_work *work, text_line *line)
 {
-    ar_append_text(line, "sm_%d jobs=%d", work->program->target->architecture, work->jobs.count);
+    if (!ar_is_opencl(work->program))
+        ar_append_text(line, "sm_%d ", work->program->target->architecture);
+    ar_append_text(line, "jobs=%d", work->jobs.count);
     for (int j = 0; j < work->jobs.count; j++) {
         if (ar_is_recurrence(&work->jobs.items[j])) {
             ar_append_text(line, " ");

@@ -114,6 +114,7 @@ static void print_turn_of_step(printer *out, const kernel_draft *draft)
 {
     int_list next_states = draft->finishing->next_states;
     AR_PRINT(out, body, "t = token_at(FORM, &in.scan, s, in.scan.step - 1);\n");
+    out->step = "in.scan.step - 1";
     print_section(out, draft->finishing);
     const int *next_names = obtain_next_states(out, next_states);
     out->section = draft->section;
@@ -131,6 +132,7 @@ static const char *for_one_step(printer *out, const kernel_draft *draft)
     if (draft->finishing)
         print_turn_of_step(out, draft);
     AR_PRINT(out, body, "t = token_at(FORM, &in.scan, s, in.scan.step);\n");
+    out->step = "in.scan.step";
     if (draft->finishing)
         print_state_copies(out, draft->finishing->next_states);
     print_section(out, draft->section);
@@ -143,7 +145,7 @@ static const char *for_one_step(printer *out, const kernel_draft *draft)
 static bool has_exchange(const printer *out, const kernel_draft *draft)
 {
     return draft->packer ||
-           (draft->section->reduces && ar_reductions_exchange(&out->kernel->layout));
+           (draft->section->reduces && ar_reductions_exchange(out));
 }
 
 /* Statements about `t`, for another token. */

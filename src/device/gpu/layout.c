@@ -25,10 +25,13 @@ static int power_from(int64_t number, int most)
 gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces, int threads,
                          int vector)
 {
+    threads = (int)ar_min(threads, target->utility_threads);
     while (widest % vector != 0)
         vector /= 2;
     int lanes = power_from(widest / vector, threads);
-    if (reduces && lanes == 2 * WARP)
+    if (reduces && target->dialect == DIALECT_OPENCL)
+        lanes = (int)ar_min(lanes, power_from(ar_max(WARP, widest / 16), threads)); /* each reads all parts */
+    else if (reduces && lanes == 2 * WARP)
         lanes = WARP; /* which then needs no shared memory */
     int members = reduces ? 1 : (int)ar_divide_up(widest, (int64_t)lanes * vector);
     return (gpu_layout){
@@ -63,14 +66,6 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
 }
 
 /* ---- What a stage does, apart from its products */
-
-typedef struct stage_profile {
-    int64_t widest;
-    int instructions, reductions, reduction_rounds;
-    int held_values, moved_values; /* by a thread across a product, and to or from memory */
-    double issues;                 /* machine instructions for a column */
-    bool goes_through_memory;
-} stage_profile;
 
 static double issues_of(int function)
 {
@@ -409,6 +404,12 @@ gpu_layout ar_choose_layout(const loop_builder *build, const plan_stage *stage,
         count == 0) /* no matrix to spread: blocks that never meet serve for all three */
         return ar_row_layout(program->target, profile->widest, profile->reductions > 0,
                              profile->reductions > 0 ? 256 : 128, 1);
+    if (ar_is_opencl(program)) {
+        gpu_layout layout = ar_choose_opencl_layout(build, profile, may_reside, products, count);
+        if (layout.schedule == SCHEDULE_STEPS && !allows[SCHEDULE_STEPS])
+            refuse(&find);
+        return layout;
+    }
     if (allows[SCHEDULE_STEPS])
         find.best_cycles = stepwise_cycles(&find);
     for (int threads = 128; may_reside && threads <= 512; threads *= 2)

@@ -136,6 +136,13 @@ static void lay_out_row_kernel(const loop_builder *build, const kernel_draft *dr
     const gpu_section *other = draft->finishing ? draft->finishing : section;
     const gpu_target *target = build->work->program->target;
     gpu_layout *layout = &draft->kernel->layout;
+    if (other->step_product) {
+        *layout = other->step_product->layout;
+        layout->members = (int)ar_divide_up(ar_max(section->widest, other->widest), ar_slice_of(layout, 0));
+        layout->teams = INT32_MAX / layout->members;
+        draft->kernel->multiplies = true;
+        return;
+    }
     *layout =
         ar_row_layout(target, ar_max(section->widest, other->widest),
                       section->reduces || other->reduces, ROW_KERNEL_THREADS, ROW_KERNEL_VECTOR);

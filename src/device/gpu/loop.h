@@ -21,7 +21,7 @@ typedef enum value_source {
     /* These belong to one section. */
     FROM_INSTRUCTION,
     FROM_STATE,
-    FROM_PRODUCT /* of a resident kernel */
+    FROM_PRODUCT /* that a printed kernel does itself */
 } value_source;
 
 /* In order of preference. Rounded copies have the type of products' operands, where that is
@@ -55,22 +55,28 @@ typedef struct gpu_value {
     bool is_early; /* there before the lull */
 } gpu_value;
 
-/* See product.cuh. */
+/* See product.cuh, and for OpenCL recurrent.cl. */
 typedef struct product_tiling {
     int across, down, tiles, chunks, kept, batch;
+    int groups, parts; /* OpenCL */
 } product_tiling;
 
+/* A product within a printed kernel. On OpenCL those of a step are such too. */
 typedef struct resident_product {
     const plan_step *step;
     product_tiling tiling;
     int first_result; /* the values before their addends */
     int packed;       /* the array */
+    /* For a step */
+    gpu_layout layout;
+    gpu_view terms;
 } resident_product;
 
 /* A value to compute or to keep in a copy, or else a resident product. */
 typedef struct section_item {
     int value;
     resident_product *product;
+    bool only_stores_terms; /* for the next kernel of a step */
 } section_item;
 
 /* A WRITE, FINAL or TOTAL. A total leaves a row of `partials` for each row of each team, or in a
@@ -86,6 +92,7 @@ struct gpu_section {
     output_set wanted;
     int64_t widest;
     bool reduces, is_resident;
+    const resident_product *step_product; /* that it begins with, or NULL */
     AR_LIST(section_item) items;
     AR_LIST(section_sink) sinks;
     int_list next_states; /* those that its end carries into the following step */
@@ -154,6 +161,14 @@ void ar_add_sinks(loop_builder *build, const plan_step *steps, int count);
 void ar_add_recurrence(loop_builder *build, const plan_stage *stage);
 
 /* layout.c */
+typedef struct stage_profile {
+    int64_t widest;
+    int instructions, reductions, reduction_rounds;
+    int held_values, moved_values; /* by a thread across a product, and to or from memory */
+    double issues;                 /* machine instructions for a column */
+    bool goes_through_memory;
+} stage_profile;
+
 enum { LONGEST_REGISTER_ROW = 8192, MOST_SECTION_ITEMS = 400 };
 gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces, int threads,
                          int vector);
@@ -172,12 +187,25 @@ typedef struct product_sizes {
 product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layout,
                                const resident_product *product);
 
+/* tiling.c. It fills in the products' tilings for either schedule. Without `may_reside` and the
+ * steps schedule, or if nothing fits, the result is that schedule all the same. */
+gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profile *profile, bool may_reside, resident_product *products, int count);
+int64_t ar_depth_in_quads(const loop_builder *build, const plan_step *product);
+/* Of one part of a product's sums. */
+int64_t ar_part_bytes(const loop_builder *build, const gpu_layout *layout, product_tiling tiling);
+
 /* kernels.c */
 void ar_print_kernel(const loop_builder *build, const kernel_draft *draft);
 
 static inline bool ar_is_reduction(int function)
 {
     return function == FN_SUM || function == FN_MAX;
+}
+
+/* The product that a step's kernel does, or NULL. */
+static inline const resident_product *ar_step_product(const kernel_draft *draft)
+{
+    return (draft->finishing ? draft->finishing : draft->section)->step_product;
 }
 
 /* Whether the instruction takes its operands from their copies in memory. */

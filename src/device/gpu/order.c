@@ -167,8 +167,10 @@ static int64_t duration_of(const gpu_job *job)
 
 /* The first two lanes are kept clear for the next chunk's recurrences. Outer products stay off them
  * too, so that only the others need their workspace. */
-static span lanes_for(const gpu_job *job)
+static span lanes_for(const gpu_work *work, const gpu_job *job)
 {
+    if (ar_is_opencl(work->program))
+        return (span){0, 1};
     if (ar_is_recurrence(job))
         return (span){0, RECURRENCE_LANES};
     int first = job->chunks > 0 || job->product.is_outer ? RECURRENCE_LANES : 0;
@@ -233,7 +235,7 @@ static void deal_job(dealing *deal, int index, access_list accesses)
     }
     gpu_job *jobs = deal->work->jobs.items;
     int64_t start = 0;
-    int own = jobs[index].lane = choose_lane(deal, lanes_for(&jobs[index]), needed, &start);
+    int own = jobs[index].lane = choose_lane(deal, lanes_for(deal->work, &jobs[index]), needed, &start);
     deal->ends[index] = start + duration_of(&jobs[index]);
     job_set *done = &deal->lanes[own];
     add_waits(deal, &jobs[index], needed, done);

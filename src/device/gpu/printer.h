@@ -22,6 +22,7 @@ typedef struct printer {
     ar_scope *scope;
     gpu_kernel *kernel;
     const gpu_section *section;
+    const char *step; /* the section's, in a kernel for one step */
     source_text setup;       /* before all loops */
     source_text temporaries; /* declared for one token */
     source_text body;        /* for a token `t` */
@@ -64,9 +65,25 @@ void ar_print_final(printer *out, source_text *to, const plan_step *step);
 void ar_print_carry(printer *out, source_text *to, int state, bool stores);
 
 /* exchanges.c */
-bool ar_reductions_exchange(const gpu_layout *layout);
+int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent);
+/* Threads without rows sit out the arithmetic, but not this. `then` is for the whole block too. */
+void ar_print_delivery(printer *out, int mailbox, const char *then);
+bool ar_reductions_exchange(const printer *out);
 void ar_flush_reductions(printer *out);
 void ar_print_product(printer *out, const resident_product *product);
 void ar_print_packer(const loop_builder *build, const kernel_draft *draft);
+
+/* The block of a product's matrix for one result and term. */
+typedef struct matrix_piece {
+    gpu_view corner;
+    int64_t output_stride, depth_stride;
+} matrix_piece;
+
+matrix_piece ar_matrix_piece(const plan_step *product, int result, int term);
+
+/* quads.c. The second prints all up to the collecting, and returns the product's number. */
+void ar_print_stored_terms(printer *out, const resident_product *product);
+int ar_print_quad_product(printer *out, const resident_product *product);
+void ar_print_quad_pieces(printer *out, const gpu_layout *team, const resident_product *product);
 
 #endif

@@ -51,31 +51,17 @@ static void launch_wide_section(loop_builder *build)
     ar_new_section(build, NULL);
 }
 
-static void add_steps(loop_builder *build, const plan_stage *stage, output_set wanted)
+static void reach_terms(loop_builder *build, const plan_step *step)
 {
-    job_list body = {0};
-    int first_draft = build->drafts.count;
-    int_list next_states = list_next_states(build, stage);
-    build->body = &body;
-    open_step(build, stage, next_states);
-    for (int s = stage->first_step; s < stage->end_step; s++) {
-        const plan_step *step = &build->loop->steps.items[s];
-        (step->kind == STEP_FUSED ? ar_add_instructions : ar_add_product)(build, step);
+    for (int t = 0; t < step->terms.count; t++) {
+        ar_reach(build, step->terms.items[t].value, true);
+        build->open->widest = ar_max(build->open->widest, build->values[step->terms.items[t].value].width);
     }
-    if (body.count == 0)
-        ar_close_section(build);
-    end_step(build, next_states);
-    build->drafts.items[first_draft].finishing = build->open;
-    build->body = NULL;
-    launch_wide_section(build);
-    ar_add_job(build, JOB_STEPS, wanted)->body = body;
 }
 
-static void add_resident_product(loop_builder *build, resident_product *product)
+static void add_results(loop_builder *build, resident_product *product)
 {
     const plan_step *step = product->step;
-    for (int t = 0; t < step->terms.count; t++)
-        ar_reach(build, step->terms.items[t].value, true);
     AR_APPEND(build->scope, build->open->items, ((section_item){NONE, product}));
     product->first_result = build->value_count;
     for (int r = 0; r < step->results.count; r++) {
@@ -96,6 +82,75 @@ static int add_bytes(loop_builder *build, int64_t rows, int64_t row_bytes)
                                                  .rows = rows, .pitch = row_bytes});
 }
 
+static void add_packed(loop_builder *build, const gpu_layout *layout, resident_product *product)
+{
+    product_sizes sizes = ar_product_sizes(build, layout, product);
+    product_tiling tiling = product->tiling;
+    if (ar_is_opencl(build->work->program))
+        product->packed = add_bytes(build, sizes.results * ar_round_up(sizes.width, sizes.slice), ar_type_bytes(build->work->program->real) * 4 * tiling.chunks * tiling.down);
+    else
+        product->packed = add_bytes(build, sizes.results * layout->members * sizes.slice, sizes.depth_bytes);
+}
+
+static gpu_kernel *add_packer(loop_builder *build, output_set wanted)
+{
+    return ar_add_job(build, JOB_KERNEL, wanted)->kernel = AR_NEW(build->scope, gpu_kernel, 1);
+}
+
+static bool has_reduction(const loop_builder *build, const plan_stage *stage)
+{
+    bool found = false;
+    for (int s = stage->first_step; s < stage->end_step; s++)
+        for (int i = 0; i < build->loop->steps.items[s].instructions.count; i++)
+            found |= ar_is_reduction(build->loop->steps.items[s].instructions.items[i].function);
+    return found;
+}
+
+/* One kernel stores the terms, and the next begins with the product. That deals out the columns to
+ * many blocks, so it can't go on to a reduction. */
+static void add_step_product(loop_builder *build, const plan_stage *stage, resident_product *product)
+{
+    add_packed(build, &product->layout, product);
+    product->terms = ar_new_rows(build, build->work->program->real, 4 * ar_depth_in_quads(build, product->step), true);
+    build->work->arrays.items[product->terms.array].rows = product->layout.rows;
+    reach_terms(build, product->step);
+    AR_APPEND(build->scope, build->open->items, ((section_item){NONE, product, true}));
+    ar_close_section(build);
+    build->open->step_product = product;
+    add_results(build, product);
+    if (has_reduction(build, stage))
+        ar_close_section(build);
+}
+
+static void add_steps(loop_builder *build, const plan_stage *stage, output_set wanted, resident_product *products)
+{
+    job_list body = {0};
+    int first_draft = build->drafts.count;
+    int_list next_states = list_next_states(build, stage);
+    build->body = &body;
+    open_step(build, stage, next_states);
+    for (int s = stage->first_step; s < stage->end_step; s++) {
+        const plan_step *step = &build->loop->steps.items[s];
+        if (step->kind == STEP_FUSED)
+            ar_add_instructions(build, step);
+        else if (ar_is_opencl(build->work->program))
+            add_step_product(build, stage, products++);
+        else
+            ar_add_product(build, step);
+    }
+    if (body.count == 0)
+        ar_close_section(build);
+    end_step(build, next_states);
+    build->drafts.items[first_draft].finishing = build->open;
+    build->body = NULL;
+    int end_draft = build->drafts.count;
+    launch_wide_section(build);
+    for (int d = first_draft; d < end_draft; d++)
+        if (ar_step_product(&build->drafts.items[d]))
+            build->drafts.items[d].packer = add_packer(build, wanted);
+    ar_add_job(build, JOB_STEPS, wanted)->body = body;
+}
+
 static void add_resident(loop_builder *build, const plan_stage *stage, output_set wanted,
                          gpu_layout layout, resident_product *products)
 {
@@ -108,17 +163,14 @@ static void add_resident(loop_builder *build, const plan_stage *stage, output_se
             ar_add_instructions(build, &build->loop->steps.items[s]);
             continue;
         }
-        product_sizes sizes = ar_product_sizes(build, &layout, product);
-        product->packed =
-            add_bytes(build, sizes.results * layout.members * sizes.slice, sizes.depth_bytes);
-        add_resident_product(build, product++);
+        add_packed(build, &layout, product);
+        reach_terms(build, product->step);
+        add_results(build, product++);
     }
     end_step(build, next_states);
     launch_wide_section(build);
 
-    gpu_kernel *packer = product > products ? AR_NEW(build->scope, gpu_kernel, 1) : NULL;
-    if (packer)
-        ar_add_job(build, JOB_KERNEL, wanted)->kernel = packer;
+    gpu_kernel *packer = product > products ? add_packer(build, wanted) : NULL;
     section->wanted = wanted;
     gpu_kernel *kernel = ar_draft_kernel(build, section, SPAN_BATCH);
     kernel->layout = layout;
@@ -143,7 +195,7 @@ void ar_add_recurrence(loop_builder *build, const plan_stage *stage)
     }
     gpu_layout layout = ar_choose_layout(build, stage, products, count);
     if (layout.schedule == SCHEDULE_STEPS)
-        add_steps(build, stage, wanted);
+        add_steps(build, stage, wanted, products);
     else
         add_resident(build, stage, wanted, layout, products);
 }

@@ -392,7 +392,9 @@ void ar_print_items(printer *out)
 {
     for (int i = 0; i < out->section->items.count; i++) {
         const section_item *item = &out->section->items.items[i];
-        if (item->product)
+        if (item->only_stores_terms)
+            ar_print_stored_terms(out, item->product);
+        else if (item->product)
             ar_print_product(out, item->product);
         else
             print_value(out, item->value);

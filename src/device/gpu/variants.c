@@ -126,6 +126,6 @@ void ar_gpu_destroy(executable *compiled)
     }
     if (has_entered)
         driver->leave(compiled->device, saved);
-    ar_gpu_free(compiled->owner, compiled->constants);
+    compiled->owner->table->free_memory(compiled->owner, compiled->constants);
     pthread_mutex_destroy(&compiled->lock);
 }

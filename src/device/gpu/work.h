@@ -19,7 +19,9 @@ typedef enum gpu_schedule {
 } gpu_schedule;
 
 enum { LARGEST_CLUSTER = 16, WARP = 32, LANE_COUNT = 4 };
-enum { MOST_KERNEL_ARGUMENTS = 4000 }; /* a launch takes 32 KB */
+enum { MOST_KERNEL_ARGUMENTS = 4000 }; /* a CUDA launch takes 32 KB */
+/* An OpenCL launch takes 1 KB: so many arguments, and so many buffers, the *memories*. */
+enum { DIRECT_ARGUMENTS = 64, MOST_CALLERS_MEMORIES = 32, MOST_MEMORIES = 35 };
 
 typedef enum gpu_dialect { DIALECT_CUDA, DIALECT_OPENCL } gpu_dialect;
 
@@ -27,7 +29,8 @@ typedef enum gpu_dialect { DIALECT_CUDA, DIALECT_OPENCL } gpu_dialect;
 typedef struct gpu_target {
     gpu_dialect dialect;
     int utility_threads, wide_utility_threads;
-    int architecture; /* 90 for compute capability 9.0 */
+    int most_threads, registers; /* OpenCL: of a block, and of a processor */
+    int architecture; /* CUDA: 90 for compute capability 9.0 */
     int processors, shared_bytes;
     int double_ratio;                  /* float32's speed over float64's */
     int clusters[LARGEST_CLUSTER + 1]; /* by size: how many run at once */
@@ -48,6 +51,16 @@ typedef struct gpu_program {
 
 /* storage.c */
 gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *target);
+
+static inline bool ar_is_opencl(const gpu_program *program)
+{
+    return program->target->dialect == DIALECT_OPENCL;
+}
+
+static inline const char *ar_real_name(const gpu_program *program)
+{
+    return program->real == ANYRNN_FLOAT64 ? "double" : "float";
+}
 
 static inline bool ar_uses_tensor_cores(const gpu_program *program)
 {
@@ -92,7 +105,7 @@ typedef enum array_extent {
     EXTENT_TOKENS, /* a row for each token */
     EXTENT_CHUNK,  /* a row for each token of one chunk */
     EXTENT_BATCH,  /* a row for each sequence */
-    EXTENT_STEPS,  /* two steps' rows, which take turns */
+    EXTENT_STEPS,  /* two steps' rows, which take turns, each with `rows` to spare */
     EXTENT_ROWS,   /* `rows` */
     EXTENT_TABLES  /* a ragged scan's tables */
 } array_extent;
@@ -129,6 +142,7 @@ typedef enum access_kind {
 typedef struct gpu_access {
     gpu_view view;
     access_kind kind;
+    int memory; /* of an OpenCL kernel's argument; 0 is scratch */
 } gpu_access;
 
 typedef AR_LIST(gpu_access) access_list;
@@ -154,7 +168,9 @@ typedef struct gpu_kernel {
     gpu_layout layout;
     kernel_span span;
     bool is_resident, is_packer;
+    bool multiplies; /* begins one step with a product */
     access_list arguments;
+    int_list memories; /* what tells apart those from 1 on */
     int shared_bytes;
     int source; /* equal kernels share one */
 } gpu_kernel;
