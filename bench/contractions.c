@@ -37,6 +37,13 @@ static const problem problems[] = {
      512,
      true,
      true},
+    {"large", MATMUL, {512, 4096}, {4096, 4096}, 512, 4096, 4096},
+    {"large-at",
+     "function (A[K, M], B[K, N]) -> (C) { C[m, n : M, N] = +(A[k, m] * B[k, n]); }",
+     {512, 4096}, {512, 4096}, 4096, 512, 4096, true, true},
+    {"large-bt",
+     "function (A[M, K], B[N, K]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[n, k]); }",
+     {512, 4096}, {4096, 4096}, 512, 4096, 4096},
     {"batched",
      "function (A[G, M, K], B[G, K, N]) -> (C) { C[g, m, n : G, M, N] = +(A[g, m, k] * B[g, k, "
      "n]); }",

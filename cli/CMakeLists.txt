@@ -6,7 +6,7 @@ string(REGEX REPLACE "(..)" "'\\\\x\\1'," suite_bytes ${suite_hex})
 file(CONFIGURE OUTPUT shapes.tsv.inc CONTENT "@suite_bytes@\n" @ONLY)
 
 add_executable(anyrnn_cli
-    arguments.c bench.c check.c devices.c explain.c main.c shape.c timing.c workload.c)
+    arguments.c bench.c check.c devices.c explain.c failure.c main.c shape.c timing.c workload.c)
 set_target_properties(anyrnn_cli PROPERTIES OUTPUT_NAME anyrnn)
 target_compile_definitions(anyrnn_cli PRIVATE _POSIX_C_SOURCE=200809L)
 target_include_directories(anyrnn_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,7 +1,6 @@
 /* main.c: the anyrnn program: picks the command, prints help and reports failures. */
 #include "program.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,32 +37,6 @@ static const command commands[] = {
      "  anyrnn explain --hidden 128 --layers 2 --bidirectional --train\n"},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
-
-void die(int status, const char *format, ...)
-{
-    fflush(stdout);
-    fputs("anyrnn: ", stderr);
-    va_list values;
-    va_start(values, format);
-    vfprintf(stderr, format, values);
-    va_end(values);
-    fputc('\n', stderr);
-    exit(status);
-}
-
-void require(anyrnn_status status, const anyrnn_error *error)
-{
-    if (status != ANYRNN_OK)
-        die(status == ANYRNN_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE, "%s", error->message);
-}
-
-void *allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory)
-        die(EXIT_FAILURE, "out of memory for %.3g bytes", (double)count * (double)size);
-    return memory;
-}
 
 static void print_overview(FILE *to)
 {

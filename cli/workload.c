@@ -17,6 +17,7 @@ struct workload {
     shape shape;
     anyrnn_type type;
     anyrnn_tape *tape; /* NULL for inference */
+    const device_arrays *arrays; /* NULL for host arrays */
     void *blocks[MOST_ARRAYS];
     size_t block_count;
 
@@ -49,7 +50,8 @@ static void *new_array(workload *work, int64_t rows, int64_t width, float bound)
     work->blocks[work->block_count++] = block;
     char *values = block + -(uintptr_t)block % CACHE_LINE;
     fill_random((test_buffer){work->type, rows * width, values}, bound);
-    return values;
+    size_t bytes = rows * width * float_type_bytes(work->type);
+    return work->arrays ? work->arrays->copy(work->arrays->device, values, bytes) : values;
 }
 
 static void *new_sequence(workload *work, int64_t width)
@@ -161,6 +163,8 @@ static void call_layer(void *context)
     require(anyrnn_layer_forward(work->layer, &work->call, &error), &error);
     if (work->tape)
         require(anyrnn_layer_backward(work->layer, &work->call, &work->gradients, &error), &error);
+    if (work->arrays)
+        work->arrays->wait(work->arrays->device);
 }
 
 workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type type)
@@ -206,4 +210,15 @@ double workload_time(workload *work, double seconds)
 {
     give_layer_arrays(work);
     return median_call_seconds(call_layer, work, seconds);
+}
+
+double workload_time_on_device(workload *work, double seconds, const device_arrays *arrays)
+{
+    static const anyrnn_launch launch = {.size = sizeof launch};
+    size_t bytes = anyrnn_layer_parameter_elements(work->layer) * float_type_bytes(work->type);
+    if (work->call.parameters)
+        work->call.parameters = arrays->copy(arrays->device, work->call.parameters, bytes);
+    work->call.launch = &launch;
+    work->arrays = arrays;
+    return workload_time(work, seconds);
 }

@@ -16,4 +16,15 @@ double workload_time(workload *work, double seconds);
 /* The number of elements in the layer's matrices. */
 double workload_weights(const workload *work);
 
+/* Keeps a call's arrays in a device's memory. */
+typedef struct device_arrays {
+    anyrnn_device *device;
+    /* Returns a copy there, which lasts as long as the workload. */
+    void *(*copy)(anyrnn_device *device, const void *host, size_t bytes);
+    void (*wait)(anyrnn_device *device);
+} device_arrays;
+
+/* The same, with a launch and then a wait in each call. */
+double workload_time_on_device(workload *work, double seconds, const device_arrays *arrays);
+
 #endif

@@ -1,5 +1,6 @@
 /* quads.c: prints the products within a recurrence, and their packing, for OpenCL. See recurrent.cl. */
 #include "device/gpu/printer.h"
+text_line k_tilings[2]; // KNOB
 
 static int64_t width_of(const printer *out, int value)
 {
@@ -16,6 +17,7 @@ static int declare_product(printer *out, const resident_product *product, int64_
         const char *name;
         int64_t value;
     } constants[] = {{"WIDTH", width}, {"SLICE", ar_slice_of(layout, width)}, {"QUADS", ar_depth_in_quads(out->build, product->step)}, {"PITCH", pitch}, {"ACROSS", tiling.across}, {"GROUPS", tiling.groups}, {"DOWN", tiling.down}, {"TILES", tiling.tiles}, {"BATCH", tiling.batch}, {"CHUNKS", tiling.chunks}, {"KEPT", tiling.kept}, {"PARTS", tiling.parts}, {"PLACE", out->product_bytes}};
+    { text_line *k = &k_tilings[out->build->work->variant.part == PART_DEFERRED]; k->text[0] = 0; ar_append_text(k, "%c%d s%d t%d b%d g%d d%d c%d k%d p%d", out->kernel->is_resident ? 82 : 83, layout->threads, (int)ar_slice_of(layout, width), tiling.tiles, tiling.batch, tiling.groups, tiling.down, tiling.chunks, tiling.kept, tiling.parts); } // KNOB
     int number = out->names++;
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
         AR_PRINT(out, setup, "%s p%d_%s = %" PRId64, i ? "," : "enum {", number, constants[i].name, constants[i].value);

@@ -49,11 +49,17 @@ static int build(const opencl_device *device, opencl_handle program)
     return ar_opencl.clBuildProgram(program, 1, &device->handle, options_of(device).text, NULL, NULL);
 }
 
+/* Asking PoCL for a binary compiles every kernel a second time, and it has a cache of its own. */
+static const char *cache_of(const opencl_device *device)
+{
+    return device->is_processor ? NULL : device->gpu.cache;
+}
+
 /* NULL if the cache has nothing that the driver accepts. */
 static opencl_handle load_cached(const opencl_device *device, cache_key key)
 {
     size_t bytes = 0;
-    char *image = ar_read_cache(device->gpu.cache, key, &bytes);
+    char *image = ar_read_cache(cache_of(device), key, &bytes);
     opencl_handle program = image ? ar_opencl.clCreateProgramWithBinary(device->context, 1, &device->handle, &bytes, &(const unsigned char *){(unsigned char *)image}, NULL, NULL) : NULL;
     free(image);
     if (!program || build(device, program) == 0)
@@ -65,11 +71,11 @@ static opencl_handle load_cached(const opencl_device *device, cache_key key)
 static void save(const opencl_device *device, cache_key key, opencl_handle program)
 {
     size_t bytes = 0;
-    if (!device->gpu.cache || ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) != 0 || bytes == 0)
+    if (!cache_of(device) || ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) != 0 || bytes == 0)
         return;
     char *image = calloc(bytes, 1);
     if (image && ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARIES, sizeof image, &image, NULL) == 0)
-        ar_write_cache(device->gpu.cache, key, image, bytes);
+        ar_write_cache(cache_of(device), key, image, bytes);
     free(image);
 }
 

@@ -1,5 +1,8 @@
 /* launch.c: queues a call, and turns the addresses in a kernel's arguments into buffers and places. */
 #include "device/opencl/state.h"
+#include "base/threads.h" // KNOB
+#include <stdlib.h> // KNOB
+double k_times[2][8]; // KNOB
 
 enum { ARGUMENT_WORDS = 128 }; /* the least that the standard allows */
 _Static_assert(sizeof(scan_arguments) / 8 + DIRECT_ARGUMENTS + 1 + MOST_MEMORIES <= ARGUMENT_WORDS, "a printed kernel's arguments fit");
@@ -110,6 +113,7 @@ int64_t ar_opencl_workspace_bytes(const gpu_call *run, const gpu_job *job, bool 
 
 anyrnn_status ar_opencl_queue_jobs(const gpu_call *run, anyrnn_error *error)
 {
+    if (getenv("K_PROFILE") && run->call->part != PART_SETUP) { double t[8] = {0}; ar_opencl.clFinish(ar_opencl_of(run)->queue); for (int j = 0; j < run->work->jobs.count; j++) { const gpu_job *job = &run->work->jobs.items[j]; int64_t a = ar_nanoseconds(); AR_TRY(ar_queue_job(run, job, error)); int64_t q = ar_nanoseconds(); ar_opencl.clFinish(ar_opencl_of(run)->queue); t[ar_is_recurrence(job) ? 0 : job->kind == JOB_PRODUCT ? 1 + job->product.is_outer : job->kernel ? 3 + job->kernel->is_packer : 5] += (double)(ar_nanoseconds() - a) / 1e3; t[6] += (double)(q - a) / 1e3; t[7]++; } double *k = k_times[run->call->part == PART_DEFERRED]; if (!k[7] || t[0] + t[1] + t[2] < k[0] + k[1] + k[2]) memcpy(k, t, sizeof t); return ANYRNN_OK; } // KNOB
     for (int j = 0; j < run->work->jobs.count; j++)
         AR_TRY(ar_queue_job(run, &run->work->jobs.items[j], error));
     return ANYRNN_OK;
