@@ -8,7 +8,7 @@
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
 #                             (ROUNDS=2 is quicker and noisier), or on an NVIDIA GPU beside cuDNN
-#                             and PyTorch. DEVICE=cpu or DEVICE=cuda chooses. For cuda, there are
+#                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
 #                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
 #   make clean
 
@@ -25,8 +25,10 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-slow test-gpu lint bench clean
 
 TOOLCHAIN = gcc libc6-dev cmake
+OPENCL = ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd oclgrind
 C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
-CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc'))
+CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc' \
+	-o -name '*.hh' -o -name '*.cl'))
 TIDIED = $(filter-out bench/% %/neon.c,$(filter %.c,$(C_FILES)))
 OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
 
@@ -61,7 +63,7 @@ demo:
 	@$(BUILD)/char_lm $(if $(value TEXT),"$$TEXT_FILE",$(OWN_TEXT))
 
 test:
-	@scripts/need $(TOOLCHAIN) g++ libcmocka-dev clang-format clang-tidy python3-venv
+	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ libcmocka-dev clang-format clang-tidy python3-venv
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-exclude slow)
@@ -71,7 +73,7 @@ test:
 	@$(MAKE) lint
 
 test-slow:
-	@scripts/need $(TOOLCHAIN) g++ libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu \
+	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu \
 		libc6-dev-arm64-cross qemu-user
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
@@ -104,10 +106,10 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda
+.PHONY: bench-cpu bench-cuda bench-opencl
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
-	@$(MAKE) bench-$(or $(filter cpu cuda,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda))
+	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
 
 # This needs no network if PEERS names an environment with PyTorch and scikit-build-core.
 bench-cuda: RESULTS = $(BUILD)/bench/gpu.json
@@ -121,6 +123,15 @@ bench-cuda:
 	@$(PEERS)/bin/python bench/gpu_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
 		--gpu $(BUILD)/bench/gpu/gpu $(PRECISIONS:%=--precisions %) $(SECTIONS:%=--sections %) \
 		--save $(RESULTS) --chart docs/speed-gpu.svg $(ROWS)
+
+bench-opencl:
+	@scripts/need $(TOOLCHAIN)
+	@$(PEERS)/bin/python -c 'import scikit_build_core, torch' 2>/dev/null || \
+		scripts/venv $(PEERS) bench/gpu/requirements.txt
+	@$(call build,$(BUILD)/bench,$(BENCH)) --target opencl contractions anyrnn_cli
+	@$(install_package) --no-build-isolation --no-index
+	@$(PEERS)/bin/python bench/opencl_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
+		--opencl $(BUILD)/bench/opencl --contractions $(BUILD)/bench/contractions $(ROWS)
 
 bench-cpu:
 	@scripts/need $(TOOLCHAIN)

@@ -36,15 +36,17 @@ static void wait_for_device(anyrnn_device *device)
 
 int main(int count, char **words)
 {
-    
+
     if (count < 3)
         die(EXIT_USAGE, "usage: opencl SECONDS ROW...");
-    anyrnn_device *device = open_device(&(anyrnn_device_options){.size = sizeof(anyrnn_device_options), .name = "opencl"});
+    anyrnn_device *device = open_device(
+        &(anyrnn_device_options){.size = sizeof(anyrnn_device_options), .name = "opencl"});
     device_arrays on_device = {device, copy_to_device, wait_for_device};
     for (int w = 2; w < count; w++) {
         shape row = shape_named(words[w], NULL);
         workload *work = workload_create(device, &row, ANYRNN_FLOAT32);
-        printf("%s %.6g\n", row.name, workload_time_on_device(work, strtod(words[1], NULL), &on_device));
+        printf("%s %.6g\n", row.name,
+               workload_time_on_device(work, strtod(words[1], NULL), &on_device));
         workload_destroy(work);
         while (array_count > 0)
             device->table->free_memory(device, arrays[--array_count]);

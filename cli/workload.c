@@ -16,7 +16,7 @@ enum { MOST_ARRAYS = 8, CACHE_LINE = 64, MOST_SOURCE_BYTES = 1 << 20 };
 struct workload {
     shape shape;
     anyrnn_type type;
-    anyrnn_tape *tape; /* NULL for inference */
+    anyrnn_tape *tape;           /* NULL for inference */
     const device_arrays *arrays; /* NULL for host arrays */
     void *blocks[MOST_ARRAYS];
     size_t block_count;

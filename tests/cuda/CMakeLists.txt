@@ -1,7 +1,6 @@
 # The CUDA device's tests. They use the driver that the loader finds: under ctest, the emulator's.
 # Those labelled `once` mostly test kernels, so the builds with other compilers leave them out.
 set(ANYRNN_CUDA_TOOLKIT /usr/local/cuda CACHE PATH "For the tests: CUDA 13's headers and NVRTC")
-set(ANYRNN_KERNEL_CACHE ${PROJECT_BINARY_DIR}/kernels CACHE PATH "For the tests' compiled kernels")
 set(vendor ${PROJECT_SOURCE_DIR}/src/device/cuda)
 set(emulator ${PROJECT_BINARY_DIR}/emulator)
 

@@ -6,10 +6,10 @@
 
 #include <cstddef>
 #include <string_view>
-#include <type_traits>
 
 #define _Alignas alignas
 #include "emulator/emulator.h"
+#include "support/alike.hh"
 #include "vendor.h"
 
 #define CHECK_CONSTANT(ours, theirs, value) static_assert((int)ours == (int)theirs, #theirs);
@@ -45,32 +45,6 @@ CHECK_FIELD(cuda_pool_properties, kind, CUmemPoolProps, allocType);
 CHECK_FIELD(cuda_pool_properties, handle_kinds, CUmemPoolProps, handleTypes);
 CHECK_FIELD(cuda_pool_properties, location, CUmemPoolProps, location.type);
 CHECK_FIELD(cuda_pool_properties, device, CUmemPoolProps, location.id);
-
-/* Passed alike: the same size, in the same kind of register. What a pointer leads to must agree as
- * well, unless we leave it opaque; so only a device address can be an integer on their side. */
-template <class Ours, class Theirs> constexpr bool is_alike()
-{
-    if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
-        using Target = std::remove_pointer_t<Ours>;
-        if constexpr (std::is_void_v<Target>)
-            return true;
-        else
-            return is_alike<Target, std::remove_pointer_t<Theirs>>();
-    } else if constexpr (std::is_pointer_v<Ours>) {
-        return std::is_same_v<Theirs, CUdeviceptr> && sizeof(Ours) == sizeof(Theirs);
-    } else {
-        return sizeof(Ours) == sizeof(Theirs) && !std::is_pointer_v<Theirs> &&
-               std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
-    }
-}
-
-template <class Result, class... Ours, class... Theirs>
-constexpr bool agree(int (*)(Ours...), Result (*)(Theirs...))
-{
-    if constexpr (sizeof...(Ours) == sizeof...(Theirs))
-        return is_alike<int, Result>() && (is_alike<Ours, Theirs>() && ...);
-    return false;
-}
 
 static_assert(!agree((int (*)(int, int)) nullptr, cuInit));
 static_assert(!agree((int (*)(size_t)) nullptr, cuInit));

@@ -90,7 +90,8 @@ void needs_cpu(const char *reason)
 void needs_hardware(const char *reason)
 {
     anyrnn_device *device = open_tested_device(0);
-    bool emulated = strstr(describe_device(device).description, "Emulated");
+    const char *description = describe_device(device).description;
+    bool emulated = strstr(description, "Emulated") || strstr(description, "Portable Computing");
     anyrnn_device_close(device);
     if (emulated) {
         print_message("Needs a real GPU: %s\n", reason);

@@ -46,7 +46,7 @@ bool testing_a_gpu(void);
 anyrnn_device *open_tested_device(int32_t threads);
 /* Skips the test, saying why, if a GPU is under test. */
 void needs_cpu(const char *reason);
-/* Likewise if that GPU is emulated. */
+/* Likewise if that GPU is emulated, or is PoCL. */
 void needs_hardware(const char *reason);
 
 /* Where a device has to compile them, all the examples of a test take too long for one run. With

@@ -205,7 +205,7 @@ static const gpu_driver driver = {.kind_of = kind_of,
                                   .enter = enter,
                                   .leave = leave,
                                   .allocate = allocate,
-                                  
+
                                   .load_modules = ar_load_modules,
                                   .unload_module = unload_module,
                                   .find_kernel = find_kernel,

@@ -174,7 +174,6 @@ struct gpu_driver {
     /* Gives NULL for no bytes. */
     anyrnn_status (*allocate)(gpu_device *device, int64_t bytes, const char *purpose, char **memory,
                               anyrnn_error *error);
-    
 
     /* Loads those that aren't loaded. */
     anyrnn_status (*load_modules)(const gpu_device *device, loaded_module *modules, int count,

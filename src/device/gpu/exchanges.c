@@ -121,7 +121,8 @@ static int print_warp_product(printer *out, const resident_product *product)
 void ar_print_product(printer *out, const resident_product *product)
 {
     ar_flush_reductions(out);
-    int number = ar_is_opencl(out->build->work->program) ? ar_print_quad_product(out, product) : print_warp_product(out, product);
+    int number = ar_is_opencl(out->build->work->program) ? ar_print_quad_product(out, product)
+                                                         : print_warp_product(out, product);
     for (int r = 0; r < product->step->results.count; r++) {
         int name = ar_name(out, product->first_result + r, &out->temporaries);
         int columns = ar_columns(out, out->build->values[product->first_result].width);
@@ -136,7 +137,8 @@ matrix_piece ar_matrix_piece(const plan_step *product, int result, int term)
     const plan_result *of = &product->results.items[result];
     int64_t output_stride = of->transposed ? of->matrix.pitch : 1;
     int64_t depth_stride = of->transposed ? 1 : of->matrix.pitch;
-    int64_t offset = of->matrix.column * output_stride + product->terms.items[term].depth * depth_stride;
+    int64_t offset =
+        of->matrix.column * output_stride + product->terms.items[term].depth * depth_stride;
     return (matrix_piece){{of->matrix.buffer, offset}, output_stride, depth_stride};
 }
 
@@ -160,7 +162,8 @@ static void print_pieces(printer *out, const gpu_layout *team, const resident_pr
                      ", %" PRId64 ">(%s + %" PRId64 ", %" PRId64 ", %s, share, shares);\n",
                      layout->members++, operand_type(build->work->program),
                      ar_kernel_type(ar_view_type(build, piece.corner)), sizes.width, outputs, depth,
-                     piece.output_stride, piece.depth_stride, packed, start, sizes.depth_bytes, array);
+                     piece.output_stride, piece.depth_stride, packed, start, sizes.depth_bytes,
+                     array);
             layout->teams =
                 ar_max(layout->teams, ar_divide_up(outputs * bytes / 16, layout->threads));
             start += bytes;
@@ -171,12 +174,14 @@ static void print_pieces(printer *out, const gpu_layout *team, const resident_pr
 void ar_print_packer(const loop_builder *build, const kernel_draft *draft)
 {
     gpu_kernel *packer = draft->packer;
-    *packer = (gpu_kernel){{.threads = build->work->program->target->utility_threads}, SPAN_FIXED, .is_packer = true};
+    *packer = (gpu_kernel){
+        {.threads = build->work->program->target->utility_threads}, SPAN_FIXED, .is_packer = true};
     printer out = {build, build->scope, packer};
     const gpu_section *section = draft->finishing ? draft->finishing : draft->section;
     for (int i = 0; i < section->items.count; i++)
         if (section->items.items[i].product && !section->items.items[i].only_stores_terms)
-            (ar_is_opencl(build->work->program) ? ar_print_quad_pieces : print_pieces)(&out, &draft->kernel->layout, section->items.items[i].product);
+            (ar_is_opencl(build->work->program) ? ar_print_quad_pieces : print_pieces)(
+                &out, &draft->kernel->layout, section->items.items[i].product);
     if (draft->offices != NONE) {
         const gpu_array *offices = &build->work->arrays.items[draft->offices];
         const char *array = ar_argument(&out, (gpu_view){draft->offices}, ACCESS_WRITE);

@@ -44,7 +44,8 @@ static void append_schedule(text_line *line, const gpu_job *job)
     for (int j = 0; j < job->body.count; j++) {
         const gpu_kernel *kernel = job->body.items[j].kernel;
         if (kernel && kernel->multiplies)
-            ar_append_text(line, " blocks=%d rows=%d threads=%d", kernel->layout.members, kernel->layout.rows, kernel->layout.threads);
+            ar_append_text(line, " blocks=%d rows=%d threads=%d", kernel->layout.members,
+                           kernel->layout.rows, kernel->layout.threads);
     }
 }
 

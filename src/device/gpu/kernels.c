@@ -144,8 +144,7 @@ static const char *for_one_step(printer *out, const kernel_draft *draft)
 
 static bool has_exchange(const printer *out, const kernel_draft *draft)
 {
-    return draft->packer ||
-           (draft->section->reduces && ar_reductions_exchange(out));
+    return draft->packer || (draft->section->reduces && ar_reductions_exchange(out));
 }
 
 /* Statements about `t`, for another token. */

@@ -30,7 +30,8 @@ gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces,
         vector /= 2;
     int lanes = power_from(widest / vector, threads);
     if (reduces && target->dialect == DIALECT_OPENCL)
-        lanes = (int)ar_min(lanes, power_from(ar_max(WARP, widest / 16), threads)); /* each reads all parts */
+        lanes = (int)ar_min(
+            lanes, power_from(ar_max(WARP, widest / 16), threads)); /* each reads all parts */
     else if (reduces && lanes == 2 * WARP)
         lanes = WARP; /* which then needs no shared memory */
     int members = reduces ? 1 : (int)ar_divide_up(widest, (int64_t)lanes * vector);

@@ -138,7 +138,8 @@ static void lay_out_row_kernel(const loop_builder *build, const kernel_draft *dr
     gpu_layout *layout = &draft->kernel->layout;
     if (other->step_product) {
         *layout = other->step_product->layout;
-        layout->members = (int)ar_divide_up(ar_max(section->widest, other->widest), ar_slice_of(layout, 0));
+        layout->members =
+            (int)ar_divide_up(ar_max(section->widest, other->widest), ar_slice_of(layout, 0));
         layout->teams = INT32_MAX / layout->members;
         draft->kernel->multiplies = true;
         return;

@@ -189,7 +189,8 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
 
 /* tiling.c. It fills in the products' tilings for either schedule. Without `may_reside` and the
  * steps schedule, or if nothing fits, the result is that schedule all the same. */
-gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profile *profile, bool may_reside, resident_product *products, int count);
+gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profile *profile,
+                                   bool may_reside, resident_product *products, int count);
 int64_t ar_depth_in_quads(const loop_builder *build, const plan_step *product);
 /* Of one part of a product's sums. */
 int64_t ar_part_bytes(const loop_builder *build, const gpu_layout *layout, product_tiling tiling);

@@ -118,7 +118,8 @@ int64_t ar_rows_of(const gpu_call *run, const gpu_array *array)
         return scan->sizes.tokens;
     if (array->extent == EXTENT_CHUNK)
         return ar_times(ar_divide_up(scan->sizes.steps, scan->chunks), scan->sizes.batch);
-    return array->extent == EXTENT_STEPS ? 2 * (scan->sizes.batch + array->rows) : scan->sizes.batch;
+    return array->extent == EXTENT_STEPS ? 2 * (scan->sizes.batch + array->rows)
+                                         : scan->sizes.batch;
 }
 
 static int64_t array_bytes(const gpu_call *run, const gpu_array *array)

@@ -235,7 +235,8 @@ static void deal_job(dealing *deal, int index, access_list accesses)
     }
     gpu_job *jobs = deal->work->jobs.items;
     int64_t start = 0;
-    int own = jobs[index].lane = choose_lane(deal, lanes_for(deal->work, &jobs[index]), needed, &start);
+    int own = jobs[index].lane =
+        choose_lane(deal, lanes_for(deal->work, &jobs[index]), needed, &start);
     deal->ends[index] = start + duration_of(&jobs[index]);
     job_set *done = &deal->lanes[own];
     add_waits(deal, &jobs[index], needed, done);

@@ -22,7 +22,7 @@ typedef struct printer {
     ar_scope *scope;
     gpu_kernel *kernel;
     const gpu_section *section;
-    const char *step; /* the section's, in a kernel for one step */
+    const char *step;        /* the section's, in a kernel for one step */
     source_text setup;       /* before all loops */
     source_text temporaries; /* declared for one token */
     source_text body;        /* for a token `t` */

@@ -55,7 +55,8 @@ static void reach_terms(loop_builder *build, const plan_step *step)
 {
     for (int t = 0; t < step->terms.count; t++) {
         ar_reach(build, step->terms.items[t].value, true);
-        build->open->widest = ar_max(build->open->widest, build->values[step->terms.items[t].value].width);
+        build->open->widest =
+            ar_max(build->open->widest, build->values[step->terms.items[t].value].width);
     }
 }
 
@@ -87,9 +88,12 @@ static void add_packed(loop_builder *build, const gpu_layout *layout, resident_p
     product_sizes sizes = ar_product_sizes(build, layout, product);
     product_tiling tiling = product->tiling;
     if (ar_is_opencl(build->work->program))
-        product->packed = add_bytes(build, sizes.results * ar_round_up(sizes.width, sizes.slice), ar_type_bytes(build->work->program->real) * 4 * tiling.chunks * tiling.down);
+        product->packed =
+            add_bytes(build, sizes.results * ar_round_up(sizes.width, sizes.slice),
+                      ar_type_bytes(build->work->program->real) * 4 * tiling.chunks * tiling.down);
     else
-        product->packed = add_bytes(build, sizes.results * layout->members * sizes.slice, sizes.depth_bytes);
+        product->packed =
+            add_bytes(build, sizes.results * layout->members * sizes.slice, sizes.depth_bytes);
 }
 
 static gpu_kernel *add_packer(loop_builder *build, output_set wanted)
@@ -108,10 +112,13 @@ static bool has_reduction(const loop_builder *build, const plan_stage *stage)
 
 /* One kernel stores the terms, and the next begins with the product. That deals out the columns to
  * many blocks, so it can't go on to a reduction. */
-static void add_step_product(loop_builder *build, const plan_stage *stage, resident_product *product)
+static void add_step_product(loop_builder *build, const plan_stage *stage,
+                             resident_product *product)
 {
     add_packed(build, &product->layout, product);
-    product->terms = ar_new_rows(build, build->work->program->real, 4 * ar_depth_in_quads(build, product->step), true);
+    /* An odd number of 128-byte lines keeps the rows apart in the cache. */
+    int64_t pitch = (ar_divide_up(ar_depth_in_quads(build, product->step), 8) | 1) * 32;
+    product->terms = ar_new_rows(build, build->work->program->real, pitch, true);
     build->work->arrays.items[product->terms.array].rows = product->layout.rows;
     reach_terms(build, product->step);
     AR_APPEND(build->scope, build->open->items, ((section_item){NONE, product, true}));
@@ -122,7 +129,8 @@ static void add_step_product(loop_builder *build, const plan_stage *stage, resid
         ar_close_section(build);
 }
 
-static void add_steps(loop_builder *build, const plan_stage *stage, output_set wanted, resident_product *products)
+static void add_steps(loop_builder *build, const plan_stage *stage, output_set wanted,
+                      resident_product *products)
 {
     job_list body = {0};
     int first_draft = build->drafts.count;

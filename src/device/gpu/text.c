@@ -68,7 +68,9 @@ const char *ar_argument(printer *out, gpu_view view, access_kind kind)
     }
     if (!is_opencl)
         return ar_format(out->scope, "ARRAY(%d)", index);
-    return kind >= ACCESS_FLAG ? ar_format(out->scope, "NUMBER(%d)", index) : ar_format(out->scope, "ARRAY(%d, %d)", index, arguments->items[index].memory);
+    return kind >= ACCESS_FLAG
+               ? ar_format(out->scope, "NUMBER(%d)", index)
+               : ar_format(out->scope, "ARRAY(%d, %d)", index, arguments->items[index].memory);
 }
 
 int ar_columns(printer *out, int64_t width)
@@ -92,9 +94,15 @@ static int module_for(gpu_work *work, bool is_shared)
     gpu_module module = {.is_shared = is_shared};
     bool is_rough = program->operand != program->real;
     if (ar_is_opencl(program))
-        ar_print(work->scope, &module.source, "#define REAL %s\ntypedef %s counter;\n#define ROUGH %d\n#include \"statements.cl\"\n", ar_real_name(program), is_shared ? "long" : "int", is_rough);
+        ar_print(
+            work->scope, &module.source,
+            "#define REAL %s\ntypedef %s counter;\n#define ROUGH %d\n#include \"statements.cl\"\n",
+            ar_real_name(program), is_shared ? "long" : "int", is_rough);
     else
-        ar_print(work->scope, &module.source, "typedef %s real;\ntypedef %s counter;\nconstexpr bool ROUGH = %d;\n#include \"statements.cuh\"\n", ar_real_name(program), is_shared ? "long long" : "int", is_rough);
+        ar_print(work->scope, &module.source,
+                 "typedef %s real;\ntypedef %s counter;\nconstexpr bool ROUGH = %d;\n#include "
+                 "\"statements.cuh\"\n",
+                 ar_real_name(program), is_shared ? "long long" : "int", is_rough);
     AR_APPEND(work->scope, work->modules, module);
     return work->modules.count - 1;
 }
@@ -106,15 +114,21 @@ static void print_heading(const gpu_work *work, const gpu_kernel *kernel, gpu_mo
     int count = (int)ar_max(1, kernel->arguments.count);
     int number = module->kernels;
     if (!ar_is_opencl(work->program)) {
-        ar_print(work->scope, to, "\nKERNEL(k%d, %d, arguments<%d>)\n{\n", number, kernel->layout.threads, count);
+        ar_print(work->scope, to, "\nKERNEL(k%d, %d, arguments<%d>)\n{\n", number,
+                 kernel->layout.threads, count);
         return;
     }
-    ar_print(work->scope, to, "\ntypedef struct { scan_arguments scan; u64 arrays[%d]; } arguments%d;\nENTRY(k%d, %d)(arguments%d given", (int)ar_min(count, DIRECT_ARGUMENTS + 1), number, number, kernel->layout.threads, number);
+    ar_print(work->scope, to,
+             "\ntypedef struct { scan_arguments scan; u64 arrays[%d]; } arguments%d;\nENTRY(k%d, "
+             "%d)(arguments%d given",
+             (int)ar_min(count, DIRECT_ARGUMENTS + 1), number, number, kernel->layout.threads,
+             number);
     for (int memory = 0; memory <= kernel->memories.count; memory++)
         ar_print(work->scope, to, ", GLOBAL char *memory%d", memory);
     ar_print(work->scope, to, ")\n{\narguments%d in = given;\n", number);
     if (kernel->shared_bytes > 0)
-        ar_print(work->scope, to, "SHARED real4 shared[(%d - 1) / sizeof(real4) + 1];\n", kernel->shared_bytes);
+        ar_print(work->scope, to, "SHARED real4 shared[(%d - 1) / sizeof(real4) + 1];\n",
+                 kernel->shared_bytes);
 }
 
 void ar_finish_kernel(printer *out, const char *body)

@@ -4,8 +4,6 @@
 #include "device/gpu/loop.h"
 
 #include <math.h>
-#include <stdio.h> // KNOB
-#include <stdlib.h> // KNOB
 
 enum { MOST_BATCH = 8, MOST_OWNED = 16, MOST_PARTS = 32, WIDEST_STRIP = 64, SPARE_REGISTERS = 40 };
 
@@ -22,7 +20,8 @@ int64_t ar_depth_in_quads(const loop_builder *build, const plan_step *product)
 
 int64_t ar_part_bytes(const loop_builder *build, const gpu_layout *layout, product_tiling tiling)
 {
-    return ar_type_bytes(build->work->program->real) * layout->rows * 4 * (tiling.across * tiling.tiles + 1);
+    return ar_type_bytes(build->work->program->real) * layout->rows * 4 *
+           (tiling.across * tiling.tiles + 1);
 }
 
 static int64_t width_of(const loop_builder *build, const plan_step *product)
@@ -47,7 +46,8 @@ static int working_registers(const loop_builder *build, product_tiling tiling)
 }
 
 /* Fills in the rest from the tiles, batch and groups. False if that doesn't fit. */
-static bool complete(const loop_builder *build, const gpu_layout *layout, const plan_step *product, int64_t bytes, product_tiling *tiling)
+static bool complete(const loop_builder *build, const gpu_layout *layout, const plan_step *product,
+                     int64_t bytes, product_tiling *tiling)
 {
     int64_t outputs = product->results.count * ar_slice_of(layout, width_of(build, product)) / 4;
     int64_t quads = ar_depth_in_quads(build, product);
@@ -56,23 +56,28 @@ static bool complete(const loop_builder *build, const gpu_layout *layout, const 
     tiling->across = (int)outputs / tiling->tiles;
     tiling->chunks = (int)ar_divide_up(quads, layout->threads / (tiling->across * tiling->groups));
     tiling->down = (int)ar_divide_up(quads, tiling->chunks);
-    tiling->parts = (int)ar_min(ar_min(tiling->down, MOST_PARTS), bytes / ar_part_bytes(build, layout, *tiling));
+    tiling->parts = (int)ar_min(ar_min(tiling->down, MOST_PARTS),
+                                bytes / ar_part_bytes(build, layout, *tiling));
     return tiling->parts > 0;
 }
 
 /* The slowest of arithmetic, loads and waiting hides most of the others. */
-static double product_cycles(const gpu_layout *layout, const plan_step *product, product_tiling tiling, double far_bytes)
+static double product_cycles(const gpu_layout *layout, const plan_step *product,
+                             product_tiling tiling, double far_bytes)
 {
     double warps = ceil(tiling.across * tiling.groups * tiling.down / 32.0);
     double streamed = tiling.chunks - tiling.kept;
     double arithmetic = 17.0 * tiling.chunks * tiling.tiles * tiling.batch * fmax(warps / 4, 1.3);
     double term_load = layout->has_strips ? fmax(4, fmin(32.0 / tiling.across, tiling.groups)) : 2;
-    double loads = warps * (16 * streamed * tiling.tiles + term_load * tiling.chunks * tiling.batch);
-    double waiting = far_bytes > 0 ? fmax(far_bytes / 40, ceil(streamed / 2) * LATENCY) : 20 * streamed;
+    double loads =
+        warps * (16 * streamed * tiling.tiles + term_load * tiling.chunks * tiling.batch);
+    double waiting =
+        far_bytes > 0 ? fmax(far_bytes / 40, ceil(streamed / 2) * LATENCY) : 20 * streamed;
     double slowest = fmax(arithmetic, fmax(loads, waiting));
     double turns = ceil((double)tiling.down / tiling.parts);
     double handing = 60 * turns + 4 * warps * tiling.tiles * tiling.batch * (2 - 1 / turns);
-    double collecting = (double)product->results.count * tiling.parts * layout->vector * fmax(3, layout->rows * layout->lanes / 32.0);
+    double collecting = (double)product->results.count * tiling.parts * layout->vector *
+                        fmax(3, layout->rows * layout->lanes / 32.0);
     return 0.7 * slowest + 0.3 * (arithmetic + loads + waiting) + handing + collecting;
 }
 
@@ -81,7 +86,8 @@ static double product_cycles(const gpu_layout *layout, const plan_step *product,
 /* False if the strip's columns are too many for the threads. */
 static bool spread_strip(gpu_layout *layout, int strip)
 {
-    for (layout->vector = 1; layout->vector <= 8 && strip % layout->vector == 0; layout->vector *= 2) {
+    for (layout->vector = 1; layout->vector <= 8 && strip % layout->vector == 0;
+         layout->vector *= 2) {
         layout->lanes = strip / layout->vector;
         if (layout->lanes * layout->rows <= layout->threads)
             return true;
@@ -94,23 +100,28 @@ static double step_cycles(const loop_builder *build, const resident_product *pro
     const gpu_layout *layout = &product->layout;
     product_tiling tiling = product->tiling;
     int64_t batch = build->scan.batch > 0 ? build->scan.batch : 1024;
-    int64_t blocks = ar_divide_up(batch, layout->rows) * ar_divide_up(width_of(build, product->step), ar_slice_of(layout, 0));
+    int64_t blocks = ar_divide_up(batch, layout->rows) *
+                     ar_divide_up(width_of(build, product->step), ar_slice_of(layout, 0));
     double turns = (double)ar_divide_up(blocks, build->work->program->target->processors);
-    double bytes = 16.0 * words_of(build) * (4 * tiling.across * tiling.tiles + layout->rows) * tiling.chunks * tiling.down;
-    return turns * (product_cycles(layout, product->step, tiling, bytes) + 800 + 250 * layout->vector);
+    double bytes = 16.0 * words_of(build) * (4 * tiling.across * tiling.tiles + layout->rows) *
+                   tiling.chunks * tiling.down;
+    return turns *
+           (product_cycles(layout, product->step, tiling, bytes) + 800 + 250 * layout->vector);
 }
 
-static void try_strips(const loop_builder *build, resident_product trial, resident_product *best, double *best_cycles)
+static void try_strips(const loop_builder *build, resident_product trial, resident_product *best,
+                       double *best_cycles)
 {
     const gpu_target *target = build->work->program->target;
     trial.layout.rows = trial.tiling.batch * trial.tiling.groups;
-    if (working_registers(build, trial.tiling) > ar_max(registers_for(build, trial.layout.threads), 48))
+    if (working_registers(build, trial.tiling) >
+        ar_max(registers_for(build, trial.layout.threads), 48))
         return;
     for (int strip = 4; strip <= WIDEST_STRIP; strip += 4) {
-        if (!spread_strip(&trial.layout, strip) || !complete(build, &trial.layout, trial.step, target->shared_bytes, &trial.tiling))
+        if (!spread_strip(&trial.layout, strip) ||
+            !complete(build, &trial.layout, trial.step, target->shared_bytes, &trial.tiling))
             continue;
         double cycles = step_cycles(build, &trial);
-        { const char *k = getenv("K_STEP"); int a, b, c, d, e; if (k && sscanf(k, "%d,%d,%d,%d,%d", &a, &b, &c, &d, &e) == 5) cycles *= ((a && a != trial.layout.threads) || (b && b != strip) || (c && c != trial.tiling.tiles) || (d && d != trial.tiling.batch) || (e && e != trial.tiling.groups)) ? 1000 : 1; } // KNOB
         if (cycles < *best_cycles) {
             *best_cycles = cycles;
             *best = trial;
@@ -135,7 +146,8 @@ static double tile_step_product(const loop_builder *build, resident_product *pro
 /* ---- One launch */
 
 /* Gives the product its best tiling with these bytes and registers, and takes from them. */
-static double tile_resident_product(const loop_builder *build, const gpu_layout *layout, resident_product *product, int64_t bytes, int *registers)
+static double tile_resident_product(const loop_builder *build, const gpu_layout *layout,
+                                    resident_product *product, int64_t bytes, int *registers)
 {
     double best = INFINITY;
     int words = words_of(build);
@@ -146,9 +158,11 @@ static double tile_resident_product(const loop_builder *build, const gpu_layout 
             continue;
         int chunk = 16 * words * tiles;
         int left = *registers - working_registers(build, tiling);
-        tiling.kept = left + chunk >= tiling.chunks * chunk ? tiling.chunks : (int)ar_max(0, left / chunk);
+        tiling.kept =
+            left + chunk >= tiling.chunks * chunk ? tiling.chunks : (int)ar_max(0, left / chunk);
         double streamed = 4.0 * chunk * (tiling.chunks - tiling.kept) * tiling.across * tiling.down;
-        double cycles = product_cycles(layout, product->step, tiling, streamed > NEAR_CACHE_BYTES ? streamed : 0);
+        double cycles = product_cycles(layout, product->step, tiling,
+                                       streamed > NEAR_CACHE_BYTES ? streamed : 0);
         cycles *= left < -chunk ? 4 : 1; /* it would spill */
         if (cycles < best)
             product->tiling = tiling;
@@ -158,27 +172,34 @@ static double tile_resident_product(const loop_builder *build, const gpu_layout 
     return best;
 }
 
-static double resident_cycles(const loop_builder *build, const stage_profile *profile, const gpu_layout *layout, resident_product *products, int count)
+static double resident_cycles(const loop_builder *build, const stage_profile *profile,
+                              const gpu_layout *layout, resident_product *products, int count)
 {
     const gpu_target *target = build->work->program->target;
     int64_t owned = ar_divide_up(profile->widest, layout->lanes);
     if (owned > MOST_OWNED)
         return INFINITY;
     int words = words_of(build);
-    int64_t bytes = target->shared_bytes - (int64_t)profile->reductions * (64 + 8 * words * layout->rows * layout->lanes);
-    int registers = registers_for(build, layout->threads) - (int)owned * words * (profile->held_values + profile->instructions / 3);
+    int64_t bytes = target->shared_bytes -
+                    (int64_t)profile->reductions * (64 + 8 * words * layout->rows * layout->lanes);
+    int registers = registers_for(build, layout->threads) -
+                    (int)owned * words * (profile->held_values + profile->instructions / 3);
     double warps = ceil(layout->rows * layout->lanes / 32.0);
-    double cycles = 400 + 2 * profile->issues * (double)owned * fmax(warps / 4, 1) + profile->reductions * (100 + layout->lanes * fmax(warps / 2, 2));
+    double cycles = 400 + 2 * profile->issues * (double)owned * fmax(warps / 4, 1) +
+                    profile->reductions * (100 + layout->lanes * fmax(warps / 2, 2));
     for (int p = 0; p < count; p++)
         cycles += tile_resident_product(build, layout, &products[p], bytes / count, &registers);
-    return cycles * (double)ar_divide_up(ar_divide_up(build->scan.batch, layout->rows), target->processors);
+    return cycles *
+           (double)ar_divide_up(ar_divide_up(build->scan.batch, layout->rows), target->processors);
 }
 
-gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profile *profile, bool may_reside, resident_product *products, int count)
+gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profile *profile,
+                                   bool may_reside, resident_product *products, int count)
 {
     const gpu_target *target = build->work->program->target;
     gpu_layout best = {SCHEDULE_STEPS};
-    double best_cycles = target->allows[SCHEDULE_STEPS] ? (double)(profile->reductions > 0) * LAUNCH : INFINITY;
+    double best_cycles =
+        target->allows[SCHEDULE_STEPS] ? (double)(profile->reductions > 0) * LAUNCH : INFINITY;
     for (int p = 0; p < count && target->allows[SCHEDULE_STEPS]; p++)
         best_cycles += tile_step_product(build, &products[p]);
     resident_product *trials = AR_NEW(build->scope, resident_product, count);
@@ -190,7 +211,6 @@ gpu_layout ar_choose_opencl_layout(const loop_builder *build, const stage_profil
             for (int p = 0; p < count; p++)
                 trials[p] = (resident_product){products[p].step};
             double cycles = resident_cycles(build, profile, &layout, trials, count);
-            { const char *k = getenv("K_RES"); int a, b; if (k && sscanf(k, "%d,%d", &a, &b) == 2) cycles *= a == threads && b == rows ? 1e-3 : 1; } // KNOB
             if (cycles < best_cycles) {
                 best_cycles = cycles;
                 best = layout;

@@ -30,7 +30,7 @@ typedef struct gpu_target {
     gpu_dialect dialect;
     int utility_threads, wide_utility_threads;
     int most_threads, registers; /* OpenCL: of a block, and of a processor */
-    int architecture; /* CUDA: 90 for compute capability 9.0 */
+    int architecture;            /* CUDA: 90 for compute capability 9.0 */
     int processors, shared_bytes;
     int double_ratio;                  /* float32's speed over float64's */
     int clusters[LARGEST_CLUSTER + 1]; /* by size: how many run at once */

@@ -1,8 +1,8 @@
-/* compiler.c: from source to a built program, through the disk cache or else the driver's compiler. */
+/* compiler.c: from source to a built program, through the disk cache or else the driver's compiler.
+ */
 #include "device/gpu/cache.h"
 #include "device/opencl/state.h"
 
-#include <stdio.h> // KNOB
 #include <stdlib.h>
 
 enum { MOST_PIECES = 64 };
@@ -30,7 +30,8 @@ static void add_source(piece_list *pieces, const char *text)
         const char *name = found + strlen(directive);
         size_t length = strcspn(name, "\"");
         for (int i = 0; i < ar_opencl_files.count; i++)
-            if (strlen(ar_opencl_files.names[i]) == length && strncmp(ar_opencl_files.names[i], name, length) == 0)
+            if (strlen(ar_opencl_files.names[i]) == length &&
+                strncmp(ar_opencl_files.names[i], name, length) == 0)
                 add_source(pieces, ar_opencl_files.texts[i]);
         text = name + length + 1;
     }
@@ -40,13 +41,17 @@ static void add_source(piece_list *pieces, const char *text)
 static text_line options_of(const opencl_device *device)
 {
     text_line options = {"-cl-std=CL1.2 -w"};
-    ar_append_text(&options, " -DUTILITY_THREADS=%d -DDIRECT_ARGUMENTS=%d%s%s", device->gpu.target.utility_threads, DIRECT_ARGUMENTS, device->has_float64 ? "" : " -DLACKS_FLOAT64", device->is_processor ? " -DIS_PROCESSOR" : "");
+    ar_append_text(&options, " -DUTILITY_THREADS=%d -DDIRECT_ARGUMENTS=%d%s%s",
+                   device->gpu.target.utility_threads, DIRECT_ARGUMENTS,
+                   device->has_float64 ? "" : " -DLACKS_FLOAT64",
+                   device->is_processor ? " -DIS_PROCESSOR" : "");
     return options;
 }
 
 static int build(const opencl_device *device, opencl_handle program)
 {
-    return ar_opencl.clBuildProgram(program, 1, &device->handle, options_of(device).text, NULL, NULL);
+    return ar_opencl.clBuildProgram(program, 1, &device->handle, options_of(device).text, NULL,
+                                    NULL);
 }
 
 /* Asking PoCL for a binary compiles every kernel a second time, and it has a cache of its own. */
@@ -60,7 +65,11 @@ static opencl_handle load_cached(const opencl_device *device, cache_key key)
 {
     size_t bytes = 0;
     char *image = ar_read_cache(cache_of(device), key, &bytes);
-    opencl_handle program = image ? ar_opencl.clCreateProgramWithBinary(device->context, 1, &device->handle, &bytes, &(const unsigned char *){(unsigned char *)image}, NULL, NULL) : NULL;
+    opencl_handle program = image
+                                ? ar_opencl.clCreateProgramWithBinary(
+                                      device->context, 1, &device->handle, &bytes,
+                                      &(const unsigned char *){(unsigned char *)image}, NULL, NULL)
+                                : NULL;
     free(image);
     if (!program || build(device, program) == 0)
         return program;
@@ -71,27 +80,36 @@ static opencl_handle load_cached(const opencl_device *device, cache_key key)
 static void save(const opencl_device *device, cache_key key, opencl_handle program)
 {
     size_t bytes = 0;
-    if (!cache_of(device) || ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) != 0 || bytes == 0)
+    if (!cache_of(device) ||
+        ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes,
+                                   NULL) != 0 ||
+        bytes == 0)
         return;
     char *image = calloc(bytes, 1);
-    if (image && ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARIES, sizeof image, &image, NULL) == 0)
+    if (image && ar_opencl.clGetProgramInfo(program, OPENCL_PROGRAM_BINARIES, sizeof image, &image,
+                                            NULL) == 0)
         ar_write_cache(cache_of(device), key, image, bytes);
     free(image);
 }
 
-static anyrnn_status report_log(const opencl_device *device, opencl_handle program, int result, anyrnn_error *error)
+static anyrnn_status report_log(const opencl_device *device, opencl_handle program, int result,
+                                anyrnn_error *error)
 {
     size_t bytes = 0;
-    ar_opencl.clGetProgramBuildInfo(program, device->handle, OPENCL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    ar_opencl.clGetProgramBuildInfo(program, device->handle, OPENCL_PROGRAM_BUILD_LOG, 0, NULL,
+                                    &bytes);
     char *log = calloc(bytes + 1, 1);
     if (log)
-        ar_opencl.clGetProgramBuildInfo(program, device->handle, OPENCL_PROGRAM_BUILD_LOG, bytes, log, NULL);
-    ar_describe_error(error, ANYRNN_DEVICE_FAILED, "clBuildProgram failed with OpenCL error %d: %s", result, log ? log : "");
+        ar_opencl.clGetProgramBuildInfo(program, device->handle, OPENCL_PROGRAM_BUILD_LOG, bytes,
+                                        log, NULL);
+    ar_describe_error(error, ANYRNN_DEVICE_FAILED, "clBuildProgram failed with OpenCL error %d: %s",
+                      result, log ? log : "");
     free(log);
     return ANYRNN_DEVICE_FAILED;
 }
 
-static anyrnn_status load(const opencl_device *device, const char *source, opencl_handle *loaded, anyrnn_error *error)
+static anyrnn_status load(const opencl_device *device, const char *source, opencl_handle *loaded,
+                          anyrnn_error *error)
 {
     piece_list pieces = {0};
     add_source(&pieces, source);
@@ -104,9 +122,9 @@ static anyrnn_status load(const opencl_device *device, const char *source, openc
     if (*loaded)
         return ANYRNN_OK;
 
-    if (getenv("K_DUMP")) { FILE *f = fopen(getenv("K_DUMP"), "a"); fputs(source, f); fclose(f); } // KNOB
     int result = 0;
-    opencl_handle program = ar_opencl.clCreateProgramWithSource(device->context, pieces.count, pieces.texts, pieces.lengths, &result);
+    opencl_handle program = ar_opencl.clCreateProgramWithSource(
+        device->context, pieces.count, pieces.texts, pieces.lengths, &result);
     AR_TRY(ar_check_opencl(result, "clCreateProgramWithSource", error));
     result = build(device, program);
     if (result != 0) {
@@ -119,15 +137,18 @@ static anyrnn_status load(const opencl_device *device, const char *source, openc
     return ANYRNN_OK;
 }
 
-anyrnn_status ar_opencl_load_modules(const gpu_device *device, loaded_module *modules, int count, anyrnn_error *error)
+anyrnn_status ar_opencl_load_modules(const gpu_device *device, loaded_module *modules, int count,
+                                     anyrnn_error *error)
 {
     for (int m = 0; m < count; m++)
         if (!modules[m].handle)
-            AR_TRY(load((const opencl_device *)device, modules[m].source, &modules[m].handle, error));
+            AR_TRY(
+                load((const opencl_device *)device, modules[m].source, &modules[m].handle, error));
     return ANYRNN_OK;
 }
 
-anyrnn_status ar_opencl_find_kernel(const gpu_device *device, void *module, const char *name, void **kernel, anyrnn_error *error)
+anyrnn_status ar_opencl_find_kernel(const gpu_device *device, void *module, const char *name,
+                                    void **kernel, anyrnn_error *error)
 {
     (void)device;
     int result = 0;
@@ -135,7 +156,8 @@ anyrnn_status ar_opencl_find_kernel(const gpu_device *device, void *module, cons
     return ar_check_opencl(result, "clCreateKernel", error);
 }
 
-anyrnn_status ar_find_fixed_kernel(opencl_device *device, const text_line *source, int number, const char *name, opencl_handle *kernel, anyrnn_error *error)
+anyrnn_status ar_find_fixed_kernel(opencl_device *device, const text_line *source, int number,
+                                   const char *name, opencl_handle *kernel, anyrnn_error *error)
 {
     fixed_module *module = device->fixed;
     while (module && strcmp(module->source.text, source->text) != 0)
@@ -150,7 +172,8 @@ anyrnn_status ar_find_fixed_kernel(opencl_device *device, const text_line *sourc
     if (!module->program)
         AR_TRY(load(device, source->text, &module->program, error));
     if (!module->kernels[number])
-        AR_TRY(ar_opencl_find_kernel(&device->gpu, module->program, name, &module->kernels[number], error));
+        AR_TRY(ar_opencl_find_kernel(&device->gpu, module->program, name, &module->kernels[number],
+                                     error));
     *kernel = module->kernels[number];
     return ANYRNN_OK;
 }

@@ -1,11 +1,10 @@
-/* launch.c: queues a call, and turns the addresses in a kernel's arguments into buffers and places. */
+/* launch.c: queues a call, and turns the addresses in a kernel's arguments into buffers and places.
+ */
 #include "device/opencl/state.h"
-#include "base/threads.h" // KNOB
-#include <stdlib.h> // KNOB
-double k_times[2][8]; // KNOB
 
 enum { ARGUMENT_WORDS = 128 }; /* the least that the standard allows */
-_Static_assert(sizeof(scan_arguments) / 8 + DIRECT_ARGUMENTS + 1 + MOST_MEMORIES <= ARGUMENT_WORDS, "a printed kernel's arguments fit");
+_Static_assert(sizeof(scan_arguments) / 8 + DIRECT_ARGUMENTS + 1 + MOST_MEMORIES <= ARGUMENT_WORDS,
+               "a printed kernel's arguments fit");
 
 /* The first argument is a struct, and the rest are buffers. */
 typedef struct kernel_launch {
@@ -17,13 +16,16 @@ typedef struct kernel_launch {
     opencl_handle memories[MOST_MEMORIES];
 } kernel_launch;
 
-static anyrnn_status queue_launch(const opencl_device *device, const kernel_launch *launch, anyrnn_error *error)
+static anyrnn_status queue_launch(const opencl_device *device, const kernel_launch *launch,
+                                  anyrnn_error *error)
 {
     AR_TRY(AR_OPENCL(error, clSetKernelArg, launch->kernel, 0, launch->bytes, launch->words));
     for (int i = 0; i < launch->memory_count; i++)
-        AR_TRY(AR_OPENCL(error, clSetKernelArg, launch->kernel, 1 + i, sizeof(opencl_handle), &launch->memories[i]));
+        AR_TRY(AR_OPENCL(error, clSetKernelArg, launch->kernel, 1 + i, sizeof(opencl_handle),
+                         &launch->memories[i]));
     size_t threads = (size_t)launch->threads;
-    return AR_OPENCL(error, clEnqueueNDRangeKernel, device->queue, launch->kernel, 1, NULL, &(size_t){threads * (size_t)launch->blocks}, &threads, 0, NULL, NULL);
+    return AR_OPENCL(error, clEnqueueNDRangeKernel, device->queue, launch->kernel, 1, NULL,
+                     &(size_t){threads * (size_t)launch->blocks}, &threads, 0, NULL, NULL);
 }
 
 /* False if the memory is another buffer already. */
@@ -36,17 +38,21 @@ static bool translate(kernel_launch *launch, int memory, const char *address, ui
     return !buffer || !before || before == buffer;
 }
 
-static void copy_arguments_in(kernel_launch *launch, const argument_form *form, const void *arguments)
+static void copy_arguments_in(kernel_launch *launch, const argument_form *form,
+                              const void *arguments)
 {
     memcpy(launch->words, arguments, launch->bytes = form->bytes);
     for (int i = 0; i < MOST_ADDRESSES && form->addresses[i].is_there; i++) {
         const char *address;
         memcpy(&address, (const char *)arguments + form->addresses[i].offset, sizeof address);
-        translate(launch, form->addresses[i].memory, address, &launch->words[form->addresses[i].offset / sizeof(uint64_t)]);
+        translate(launch, form->addresses[i].memory, address,
+                  &launch->words[form->addresses[i].offset / sizeof(uint64_t)]);
     }
 }
 
-anyrnn_status ar_launch_fixed(const opencl_device *device, opencl_handle kernel, const argument_form *form, const void *arguments, int64_t blocks, int threads, anyrnn_error *error)
+anyrnn_status ar_launch_fixed(const opencl_device *device, opencl_handle kernel,
+                              const argument_form *form, const void *arguments, int64_t blocks,
+                              int threads, anyrnn_error *error)
 {
     kernel_launch launch = {kernel, blocks, threads, FIXED_MEMORIES};
     copy_arguments_in(&launch, form, arguments);
@@ -55,46 +61,57 @@ anyrnn_status ar_launch_fixed(const opencl_device *device, opencl_handle kernel,
 
 static argument_form form_of(utility kernel, const char **name)
 {
-#define FIND_FORM(own, arguments) \
-    if (kernel == UTILITY_##own) { \
-        typedef arguments listed; \
-        *name = #own; \
-        return (argument_form){sizeof(listed), {arguments##_ADDRESSES(LIST_ADDRESS)}}; \
+#define FIND_FORM(own, arguments)                                                                  \
+    if (kernel == UTILITY_##own) {                                                                 \
+        typedef arguments listed;                                                                  \
+        *name = #own;                                                                              \
+        return (argument_form){sizeof(listed), {arguments##_ADDRESSES(LIST_ADDRESS)}};             \
     }
     UTILITIES(FIND_FORM)
     return (argument_form){0};
 }
 
-anyrnn_status ar_opencl_launch_utility(const gpu_call *run, int lane, utility_launch launch, anyrnn_error *error)
+anyrnn_status ar_opencl_launch_utility(const gpu_call *run, int lane, utility_launch launch,
+                                       anyrnn_error *error)
 {
     (void)lane;
     opencl_device *device = ar_opencl_of(run);
     const char *name = NULL;
     argument_form form = form_of(launch.kernel, &name);
     text_line source = {0};
-    ar_append_text(&source, "#define REAL %s\n#include \"utilities.cl\"\n", device->has_float64 ? "double" : "float");
+    ar_append_text(&source, "#define REAL %s\n#include \"utilities.cl\"\n",
+                   device->has_float64 ? "double" : "float");
     opencl_handle kernel;
     AR_TRY(ar_find_fixed_kernel(device, &source, (int)launch.kernel, name, &kernel, error));
-    return ar_launch_fixed(device, kernel, &form, launch.arguments, launch.blocks, launch.threads, error);
+    return ar_launch_fixed(device, kernel, &form, launch.arguments, launch.blocks, launch.threads,
+                           error);
 }
 
-anyrnn_status ar_opencl_launch_kernel(const gpu_call *run, int lane, const gpu_kernel *kernel, int64_t blocks, kernel_arguments *arguments, anyrnn_error *error)
+anyrnn_status ar_opencl_launch_kernel(const gpu_call *run, int lane, const gpu_kernel *kernel,
+                                      int64_t blocks, kernel_arguments *arguments,
+                                      anyrnn_error *error)
 {
     typedef kernel_arguments listed;
     static const argument_form scan_form = {sizeof(scan_arguments), {SCAN_ADDRESSES(LIST_ADDRESS)}};
-    kernel_launch launch = {run->loaded->kernels[kernel->source], blocks, kernel->layout.threads, 1 + kernel->memories.count, .memories = {ar_buffer_of(run->scratch)}};
+    kernel_launch launch = {run->loaded->kernels[kernel->source], blocks, kernel->layout.threads,
+                            1 + kernel->memories.count, .memories = {ar_buffer_of(run->scratch)}};
     copy_arguments_in(&launch, &scan_form, arguments);
     int count = kernel->arguments.count;
     uint64_t places[MOST_KERNEL_ARGUMENTS];
     for (int i = 0; i < count; i++) {
         const gpu_access *argument = &kernel->arguments.items[i];
         places[i] = (uintptr_t)arguments->arrays[i];
-        if (argument->kind < ACCESS_FLAG && !translate(&launch, argument->memory, arguments->arrays[i], &places[i]))
-            return AR_FAIL(error, ANYRNN_UNSUPPORTED, "one kernel of this graph takes over %d arrays in device memory, expected at most that on OpenCL, or host arrays", MOST_CALLERS_MEMORIES);
+        if (argument->kind < ACCESS_FLAG &&
+            !translate(&launch, argument->memory, arguments->arrays[i], &places[i]))
+            return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                           "one kernel of this graph takes over %d arrays in device memory, "
+                           "expected at most that on OpenCL, or host arrays",
+                           MOST_CALLERS_MEMORIES);
     }
     if (count > DIRECT_ARGUMENTS) {
         char *table = run->scratch + run->workspace_offsets[lane];
-        AR_TRY(ar_upload_in_pieces(ar_opencl_of(run), table, places + DIRECT_ARGUMENTS, (count - DIRECT_ARGUMENTS) * (int64_t)sizeof *places, error));
+        AR_TRY(ar_upload_in_pieces(ar_opencl_of(run), table, places + DIRECT_ARGUMENTS,
+                                   (count - DIRECT_ARGUMENTS) * (int64_t)sizeof *places, error));
         places[DIRECT_ARGUMENTS] = ar_place_of(table);
     }
     size_t bytes = (size_t)ar_min(count, DIRECT_ARGUMENTS + 1) * sizeof *places;
@@ -107,13 +124,15 @@ int64_t ar_opencl_workspace_bytes(const gpu_call *run, const gpu_job *job, bool 
 {
     (void)is_step;
     if (job->kernel)
-        return ar_max(0, job->kernel->arguments.count - DIRECT_ARGUMENTS) * (int64_t)sizeof(uint64_t);
-    return job->kind == JOB_PRODUCT || job->kind == JOB_STRIDED_PRODUCT ? ar_partials_bytes(run, job) : 0;
+        return ar_max(0, job->kernel->arguments.count - DIRECT_ARGUMENTS) *
+               (int64_t)sizeof(uint64_t);
+    return job->kind == JOB_PRODUCT || job->kind == JOB_STRIDED_PRODUCT
+               ? ar_partials_bytes(run, job)
+               : 0;
 }
 
 anyrnn_status ar_opencl_queue_jobs(const gpu_call *run, anyrnn_error *error)
 {
-    if (getenv("K_PROFILE") && run->call->part != PART_SETUP) { double t[8] = {0}; ar_opencl.clFinish(ar_opencl_of(run)->queue); for (int j = 0; j < run->work->jobs.count; j++) { const gpu_job *job = &run->work->jobs.items[j]; int64_t a = ar_nanoseconds(); AR_TRY(ar_queue_job(run, job, error)); int64_t q = ar_nanoseconds(); ar_opencl.clFinish(ar_opencl_of(run)->queue); t[ar_is_recurrence(job) ? 0 : job->kind == JOB_PRODUCT ? 1 + job->product.is_outer : job->kernel ? 3 + job->kernel->is_packer : 5] += (double)(ar_nanoseconds() - a) / 1e3; t[6] += (double)(q - a) / 1e3; t[7]++; } double *k = k_times[run->call->part == PART_DEFERRED]; if (!k[7] || t[0] + t[1] + t[2] < k[0] + k[1] + k[2]) memcpy(k, t, sizeof t); return ANYRNN_OK; } // KNOB
     for (int j = 0; j < run->work->jobs.count; j++)
         AR_TRY(ar_queue_job(run, &run->work->jobs.items[j], error));
     return ANYRNN_OK;
@@ -126,7 +145,8 @@ static anyrnn_status use_own_scratch(gpu_call *run, anyrnn_error *error)
     if (device->scratch_bytes < run->scratch_bytes) {
         ar_opencl_free(device->scratch);
         device->scratch_bytes = 0;
-        AR_TRY(ar_opencl_allocate(run->device, run->scratch_bytes, "the workspace", &device->scratch, error));
+        AR_TRY(ar_opencl_allocate(run->device, run->scratch_bytes, "the workspace",
+                                  &device->scratch, error));
         device->scratch_bytes = run->scratch_bytes;
     }
     run->scratch = device->scratch;
@@ -138,12 +158,18 @@ anyrnn_status ar_opencl_run(gpu_call *run, anyrnn_error *error)
     const anyrnn_launch *launch = run->call->launch;
     opencl_device *device = ar_opencl_of(run);
     if (launch && (launch->stream || launch->workspace || launch->allocate))
-        return AR_INVALID(error, "launch.%s is given, expected NULL: an OpenCL device has its own queue and memory", launch->stream ? "stream" : launch->workspace ? "workspace" : "allocate");
+        return AR_INVALID(
+            error,
+            "launch.%s is given, expected NULL: an OpenCL device has its own queue and memory",
+            launch->stream      ? "stream"
+            : launch->workspace ? "workspace"
+                                : "allocate");
     AR_TRY(use_own_scratch(run, error));
     anyrnn_status status = ar_queue_call(run, error);
     /* Even after a failure, the queue may be using the host's arrays. */
     int waited = launch ? ar_opencl.clFlush(device->queue) : ar_opencl.clFinish(device->queue);
     if (status == ANYRNN_OUT_OF_MEMORY) /* a driver may allocate only on first use */
         device->scratch_bytes = 0;
-    return status != ANYRNN_OK ? status : ar_check_opencl(waited, launch ? "clFlush" : "clFinish", error);
+    return status != ANYRNN_OK ? status
+                               : ar_check_opencl(waited, launch ? "clFlush" : "clFinish", error);
 }

@@ -29,11 +29,15 @@ static anyrnn_status open_loader(anyrnn_error *error)
     } symbols[] = {OPENCL_FUNCTIONS(LIST_SYMBOL)};
     void *library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return AR_FAIL(error, ANYRNN_UNSUPPORTED, "no OpenCL loader was found (%s): install your GPU's OpenCL driver", dlerror());
+        return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                       "no OpenCL loader was found (%s): install your GPU's OpenCL driver",
+                       dlerror());
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
         void *found = dlsym(library, symbols[i].name);
         if (!found)
-            return AR_FAIL(error, ANYRNN_UNSUPPORTED, "the OpenCL loader has no %s, expected OpenCL 1.2 or later", symbols[i].name);
+            return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                           "the OpenCL loader has no %s, expected OpenCL 1.2 or later",
+                           symbols[i].name);
         memcpy(symbols[i].pointer, &found, sizeof found);
     }
     return ANYRNN_OK;
@@ -45,7 +49,8 @@ static int rank_of(opencl_handle device)
     uint64_t type = 0;
     uint32_t is_integrated = 0;
     ar_opencl.clGetDeviceInfo(device, OPENCL_DEVICE_TYPE, sizeof type, &type, NULL);
-    ar_opencl.clGetDeviceInfo(device, OPENCL_DEVICE_HOST_UNIFIED_MEMORY, sizeof is_integrated, &is_integrated, NULL);
+    ar_opencl.clGetDeviceInfo(device, OPENCL_DEVICE_HOST_UNIFIED_MEMORY, sizeof is_integrated,
+                              &is_integrated, NULL);
     if (type & OPENCL_DEVICE_TYPE_GPU)
         return is_integrated != 0;
     return type & OPENCL_DEVICE_TYPE_CPU ? 3 : 2;
@@ -55,7 +60,8 @@ static void add_platform(opencl_handle platform)
 {
     opencl_handle found[MOST_DEVICES];
     uint32_t count = 0;
-    if (ar_opencl.clGetDeviceIDs(platform, OPENCL_DEVICE_TYPE_ALL, MOST_DEVICES, found, &count) != 0)
+    if (ar_opencl.clGetDeviceIDs(platform, OPENCL_DEVICE_TYPE_ALL, MOST_DEVICES, found, &count) !=
+        0)
         return;
     for (uint32_t i = 0; i < count && device_count < MOST_DEVICES; i++) {
         int rank = rank_of(found[i]);
@@ -79,7 +85,8 @@ static void list_devices(void)
     for (int i = 0; i < device_count; i++)
         snprintf(devices[i].name, sizeof devices[i].name, "opencl:%d", i % MOST_DEVICES);
     if (device_count == 0)
-        ar_describe_error(&outcome, ANYRNN_UNSUPPORTED, "no OpenCL device was found: install your GPU's OpenCL driver");
+        ar_describe_error(&outcome, ANYRNN_UNSUPPORTED,
+                          "no OpenCL device was found: install your GPU's OpenCL driver");
 }
 
 const char *ar_opencl_name(int ordinal)
@@ -97,18 +104,22 @@ static void take_notice(const char *text, const void *details, size_t bytes, voi
     pthread_mutex_unlock(&notice_lock);
 }
 
-anyrnn_status ar_opencl_find(int ordinal, opencl_handle *device, opencl_handle *context, anyrnn_error *error)
+anyrnn_status ar_opencl_find(int ordinal, opencl_handle *device, opencl_handle *context,
+                             anyrnn_error *error)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (!ar_opencl_name(0))
         return AR_FAIL(error, ANYRNN_UNSUPPORTED, "%s", outcome.message);
     if (ordinal >= device_count)
-        return AR_FAIL(error, ANYRNN_UNSUPPORTED, "the device is \"opencl:%d\", expected a number under %d", ordinal, device_count);
+        return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                       "the device is \"opencl:%d\", expected a number under %d", ordinal,
+                       device_count);
     struct listed_device *listed = &devices[ordinal];
     int result = 0;
     pthread_mutex_lock(&lock);
     if (!listed->context)
-        listed->context = ar_opencl.clCreateContext(NULL, 1, &listed->handle, take_notice, NULL, &result);
+        listed->context =
+            ar_opencl.clCreateContext(NULL, 1, &listed->handle, take_notice, NULL, &result);
     *device = listed->handle;
     *context = listed->context;
     pthread_mutex_unlock(&lock);
@@ -119,10 +130,12 @@ anyrnn_status ar_check_opencl(int result, const char *function, anyrnn_error *er
 {
     if (result == 0)
         return ANYRNN_OK;
-    bool is_full = result == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE || result == OPENCL_OUT_OF_HOST_MEMORY;
+    bool is_full =
+        result == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE || result == OPENCL_OUT_OF_HOST_MEMORY;
     anyrnn_status status = is_full ? ANYRNN_OUT_OF_MEMORY : ANYRNN_DEVICE_FAILED;
     pthread_mutex_lock(&notice_lock);
-    ar_describe_error(error, status, "%s%s failed with OpenCL error %d%s", is_full ? "out of memory on the device: " : "", function, result, notice);
+    ar_describe_error(error, status, "%s%s failed with OpenCL error %d%s",
+                      is_full ? "out of memory on the device: " : "", function, result, notice);
     notice[0] = '\0';
     pthread_mutex_unlock(&notice_lock);
     return status;

@@ -23,7 +23,8 @@ extern opencl_functions ar_opencl;
 /* Of all platforms' devices, GPUs first. NULL past the last. */
 const char *ar_opencl_name(int ordinal);
 /* The context is shared by the whole process, and lasts as long. */
-anyrnn_status ar_opencl_find(int ordinal, opencl_handle *device, opencl_handle *context, anyrnn_error *error);
+anyrnn_status ar_opencl_find(int ordinal, opencl_handle *device, opencl_handle *context,
+                             anyrnn_error *error);
 
 anyrnn_status ar_check_opencl(int result, const char *function, anyrnn_error *error);
 #define AR_OPENCL(error, name, ...) ar_check_opencl(ar_opencl.name(__VA_ARGS__), #name, error)
@@ -59,27 +60,35 @@ static inline opencl_device *ar_opencl_of(const gpu_call *run)
 /* ---- memory.c: buffers have made-up addresses, so that arrays can lie anywhere within them. */
 
 memory_kind ar_opencl_kind_of(const void *pointer);
-anyrnn_status ar_opencl_allocate(gpu_device *device, int64_t bytes, const char *purpose, char **memory, anyrnn_error *error);
+anyrnn_status ar_opencl_allocate(gpu_device *device, int64_t bytes, const char *purpose,
+                                 char **memory, anyrnn_error *error);
 void ar_opencl_free(char *memory);
 /* Both are zero for NULL. See opencl_arguments.h. */
 opencl_handle ar_buffer_of(const char *address);
 uint64_t ar_place_of(const char *address);
 
-anyrnn_status ar_opencl_copy_in(anyrnn_device *device, char *to, const void *from, int64_t bytes, anyrnn_error *error);
-anyrnn_status ar_opencl_copy_out(anyrnn_device *device, void *to, const char *from, int64_t bytes, anyrnn_error *error);
+anyrnn_status ar_opencl_copy_in(anyrnn_device *device, char *to, const void *from, int64_t bytes,
+                                anyrnn_error *error);
+anyrnn_status ar_opencl_copy_out(anyrnn_device *device, void *to, const char *from, int64_t bytes,
+                                 anyrnn_error *error);
 anyrnn_status ar_opencl_upload(const gpu_call *run, const placed_array *array, anyrnn_error *error);
-anyrnn_status ar_opencl_download(const gpu_call *run, const placed_array *array, anyrnn_error *error);
+anyrnn_status ar_opencl_download(const gpu_call *run, const placed_array *array,
+                                 anyrnn_error *error);
 /* Has read the bytes when it returns, but waits for nothing. `to` has room for whole pieces. */
 enum { PIECE_BYTES = 128 };
-anyrnn_status ar_upload_in_pieces(const opencl_device *device, char *to, const void *from, int64_t bytes, anyrnn_error *error);
+anyrnn_status ar_upload_in_pieces(const opencl_device *device, char *to, const void *from,
+                                  int64_t bytes, anyrnn_error *error);
 
 /* ---- compiler.c. A source may include any of the files. */
 
 extern const embedded_files ar_opencl_files;
-anyrnn_status ar_opencl_load_modules(const gpu_device *device, loaded_module *modules, int count, anyrnn_error *error);
-anyrnn_status ar_opencl_find_kernel(const gpu_device *device, void *module, const char *name, void **kernel, anyrnn_error *error);
+anyrnn_status ar_opencl_load_modules(const gpu_device *device, loaded_module *modules, int count,
+                                     anyrnn_error *error);
+anyrnn_status ar_opencl_find_kernel(const gpu_device *device, void *module, const char *name,
+                                    void **kernel, anyrnn_error *error);
 /* `number` tells the kernel from the others of its source. */
-anyrnn_status ar_find_fixed_kernel(opencl_device *device, const text_line *source, int number, const char *name, opencl_handle *kernel, anyrnn_error *error);
+anyrnn_status ar_find_fixed_kernel(opencl_device *device, const text_line *source, int number,
+                                   const char *name, opencl_handle *kernel, anyrnn_error *error);
 void ar_release_fixed_modules(opencl_device *device);
 
 /* ---- launch.c */
@@ -98,9 +107,14 @@ typedef struct argument_form {
 /* For a list like SCAN_ADDRESSES, where `listed` is the type. */
 #define LIST_ADDRESS(memory, field) {true, memory, offsetof(listed, field)},
 
-anyrnn_status ar_launch_fixed(const opencl_device *device, opencl_handle kernel, const argument_form *form, const void *arguments, int64_t blocks, int threads, anyrnn_error *error);
-anyrnn_status ar_opencl_launch_kernel(const gpu_call *run, int lane, const gpu_kernel *kernel, int64_t blocks, kernel_arguments *arguments, anyrnn_error *error);
-anyrnn_status ar_opencl_launch_utility(const gpu_call *run, int lane, utility_launch launch, anyrnn_error *error);
+anyrnn_status ar_launch_fixed(const opencl_device *device, opencl_handle kernel,
+                              const argument_form *form, const void *arguments, int64_t blocks,
+                              int threads, anyrnn_error *error);
+anyrnn_status ar_opencl_launch_kernel(const gpu_call *run, int lane, const gpu_kernel *kernel,
+                                      int64_t blocks, kernel_arguments *arguments,
+                                      anyrnn_error *error);
+anyrnn_status ar_opencl_launch_utility(const gpu_call *run, int lane, utility_launch launch,
+                                       anyrnn_error *error);
 int64_t ar_opencl_workspace_bytes(const gpu_call *run, const gpu_job *job, bool is_step);
 anyrnn_status ar_opencl_queue_jobs(const gpu_call *run, anyrnn_error *error);
 anyrnn_status ar_opencl_run(gpu_call *run, anyrnn_error *error);

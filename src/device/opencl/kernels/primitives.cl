@@ -17,7 +17,9 @@
 #define STREAM_UNROLLED UNROLLED_TWICE
 #define STRETCH_UNROLLED UNROLLED
 #endif
-#define COUNT_TO(i, end) UNROLLED for (int i = 0; i < (end); i++)
+#define COUNT_TO(i, end)                                                                           \
+    UNROLLED                                                                                       \
+    for (int i = 0; i < (end); i++)
 
 #define JOINED(a, b) a##b
 #define VECTOR_OF(type, count) JOINED(type, count)
@@ -76,12 +78,14 @@ DEVICE GLOBAL char *locate(GLOBAL char *memory, u64 place)
 #define ENTRY(name, threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void name
 
 /* For a fixed kernel, which has SHARED_BYTES of shared memory. */
-#define KERNEL(name, threads, type) \
-    DEVICE void name##_body(type in, SHARED real4 *shared); \
-    ENTRY(name, threads)(type given, GLOBAL char *memory0, GLOBAL char *memory1, GLOBAL char *memory2, GLOBAL char *memory3) \
-    { \
-        SHARED real4 shared[SHARED_BYTES / sizeof(real4)]; \
-        type in = given; \
-        type##_ADDRESSES(LOCATE) name##_body(in, shared); \
-    } \
+#define KERNEL(name, threads, type)                                                                \
+    DEVICE void name##_body(type in, SHARED real4 *shared);                                        \
+    ENTRY(name, threads)                                                                           \
+    (type given, GLOBAL char *memory0, GLOBAL char *memory1, GLOBAL char *memory2,                 \
+     GLOBAL char *memory3)                                                                         \
+    {                                                                                              \
+        SHARED real4 shared[SHARED_BYTES / sizeof(real4)];                                         \
+        type in = given;                                                                           \
+        type##_ADDRESSES(LOCATE) name##_body(in, shared);                                          \
+    }                                                                                              \
     DEVICE void name##_body(type in, SHARED real4 *shared)

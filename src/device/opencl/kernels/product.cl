@@ -24,10 +24,16 @@ typedef struct reader {
     bool is_deep, is_aligned;
 } reader;
 
-DEVICE reader reader_of(matrix_argument matrix, bool is_deep, i64 number, i64 first, i64 end, i64 depth)
+DEVICE reader reader_of(matrix_argument matrix, bool is_deep, i64 number, i64 first, i64 end,
+                        i64 depth)
 {
     i64 corner = is_deep ? first * matrix.pitch + depth : depth * matrix.pitch + first;
-    reader made = {AT(const char, matrix.data), number * matrix.stride + corner, matrix.pitch, least(end - first, TILE), is_deep, OPERAND == REAL_TYPE && matrix.is_aligned};
+    reader made = {AT(const char, matrix.data),
+                   number * matrix.stride + corner,
+                   matrix.pitch,
+                   least(end - first, TILE),
+                   is_deep,
+                   OPERAND == REAL_TYPE && matrix.is_aligned};
     return made;
 }
 
@@ -38,11 +44,15 @@ DEVICE int2 place_of(bool is_deep, int fetch)
     return (int2)(quad / quads, quad % quads * 4);
 }
 
-DEVICE bool has_quad(int fetch) { return PANEL_QUADS % THREADS == 0 || fetch * THREADS + thread_index() < PANEL_QUADS; }
+DEVICE bool has_quad(int fetch)
+{
+    return PANEL_QUADS % THREADS == 0 || fetch * THREADS + thread_index() < PANEL_QUADS;
+}
 
 DEVICE void fetch_panel(real4 *to, reader *from, int depth)
 {
-    int rows = from->is_deep ? from->breadth : depth, columns = from->is_deep ? depth : from->breadth;
+    int rows = from->is_deep ? from->breadth : depth,
+        columns = from->is_deep ? depth : from->breadth;
     COUNT_TO (fetch, FETCHES) {
         int2 place = place_of(from->is_deep, fetch);
         i64 index = from->start + place.x * from->pitch + place.y;
@@ -95,13 +105,16 @@ DEVICE void write_result(const product_arguments *in, i64 index, real sum)
     write_number(RESULT, c, index, in->adds ? read_number(RESULT, c, index) + sum : sum);
 }
 
-DEVICE void write_quad(const product_arguments *in, i64 split, i64 number, i64 row, i64 column, real4 sums)
+DEVICE void write_quad(const product_arguments *in, i64 split, i64 number, i64 row, i64 column,
+                       real4 sums)
 {
     i64 index = number * in->c.stride + row * in->c.pitch + column;
     if (row >= in->height || column >= in->width)
         return;
     if (in->splits > 1) {
-        AT(real4, in->partials)[((split * in->count + number) * in->height + row) * ((in->width + 3) / 4) + column / 4] = sums;
+        AT(real4, in->partials)
+        [((split * in->count + number) * in->height + row) * ((in->width + 3) / 4) + column / 4] =
+            sums;
     } else if (RESULT == REAL_TYPE && in->c.is_aligned && column + 4 <= in->width) {
         GLOBAL real4 *to = (GLOBAL real4 *)(AT(real, in->c.data) + index);
         *to = in->adds ? *to + sums : sums;
@@ -117,7 +130,8 @@ KERNEL(multiply, THREADS, product_arguments)
     u32 wide = (in.width + TILE - 1) / TILE, high = (in.height + TILE - 1) / TILE;
     u32 tile = block_index() % (wide * high), turn = block_index() / (wide * high);
     i64 row = (i64)(tile / wide) * TILE, column = (i64)(tile % wide) * TILE;
-    i64 split = turn % (u32)in.splits, number = turn / (u32)in.splits, first = split * in.split_depth;
+    i64 split = turn % (u32)in.splits, number = turn / (u32)in.splits,
+        first = split * in.split_depth;
     i64 left = least(in.split_depth, in.depth - first);
     reader a = reader_of(in.a, A_IS_DEEP, number, row, in.height, first);
     reader b = reader_of(in.b, B_IS_DEEP, number, column, in.width, first);
@@ -140,7 +154,8 @@ KERNEL(multiply, THREADS, product_arguments)
         add_stretch(sums, shared + copy + down, shared + copy + PANEL + across);
     }
     COUNT_TO (n, 4 * QUADS * QUADS)
-        write_quad(&in, split, number, row + (n / QUADS / 4 * SIDE + down) * 4 + n / QUADS % 4, column + (n % QUADS * SIDE + across) * 4, sums[n / QUADS][n % QUADS]);
+        write_quad(&in, split, number, row + (n / QUADS / 4 * SIDE + down) * 4 + n / QUADS % 4,
+                   column + (n % QUADS * SIDE + across) * 4, sums[n / QUADS][n % QUADS]);
 }
 
 /* Adds up the splits in order, so that the bits repeat. */
@@ -153,5 +168,6 @@ KERNEL(join_splits, THREADS, product_arguments)
     real sum = 0;
     for (i64 split = 0; split < in.splits; split++)
         sum += AT(const real, in.partials)[split * area + n];
-    write_result(&in, row / (u32)in.height * in.c.stride + row % (u32)in.height * in.c.pitch + column, sum);
+    write_result(
+        &in, row / (u32)in.height * in.c.stride + row % (u32)in.height * in.c.pitch + column, sum);
 }
