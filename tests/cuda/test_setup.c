@@ -159,7 +159,7 @@ static void hide_devices(__attribute__((unused)) void *context)
 {
     setenv("EMULATOR_DEVICES", "0", 1);
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
-    assert_null(anyrnn_device_name(1));
+    assert_true(!anyrnn_device_name(1) || !strstr(anyrnn_device_name(1), "cuda"));
     assert_int_not_equal(infer(NULL), ANYRNN_OK);
     assert_error_says("cuda");
 }

@@ -92,7 +92,7 @@ DEVICE real4 add_quad(real4 sum, const real4 *weights, int tiles, real4 terms)
 
 #define HAND_OVER(p, assign)                                                                       \
     COUNT_TO (k, p##_BATCH * p##_TILES)                                                            \
-    SUMS(p, p##_down % p##_PARTS, k / p##_TILES * p##_GROUPS + p##_group)                          \
+        SUMS(p, p##_down % p##_PARTS, k / p##_TILES * p##_GROUPS + p##_group)                      \
     [k % p##_TILES * p##_ACROSS + p##_across] assign sums[k / p##_TILES][k % p##_TILES]
 
 /* The whole block takes part. `space` is where the terms are. */
