@@ -358,13 +358,14 @@ static void write_sample(model *net)
     putchar('\n');
 }
 
-/* The first GPU, unless ANYRNN_DEVICE names a device or there is no GPU that works. */
+/* The first CUDA GPU, unless ANYRNN_DEVICE names a device or there is none that works. */
 static anyrnn_device_info open_device(void)
 {
-    const char *gpu = anyrnn_device_name(1);
-    bool has_cuda = gpu && strstr(gpu, "cuda"); /* an OpenCL device may be the processor again */
+    const char *first = anyrnn_device_name(1);
+    bool has_cuda =
+        first && strstr(first, "cuda"); /* an OpenCL device may be the processor again */
     anyrnn_device_options gpu = {.size = sizeof gpu,
-                                 .name = has_cuda && !getenv("ANYRNN_DEVICE") ? gpu : NULL};
+                                 .name = has_cuda && !getenv("ANYRNN_DEVICE") ? first : NULL};
     if (gpu.name && anyrnn_device_open(&gpu, &device, &error) != ANYRNN_OK)
         printf("Not using %s: %s\n", gpu.name, error.message);
     if (!device)
