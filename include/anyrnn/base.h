@@ -75,7 +75,7 @@ typedef struct anyrnn_device anyrnn_device;
 
 typedef struct anyrnn_device_options {
     size_t size;
-    const char *name; /* "cpu", "cuda" or "cuda:N". Default: $ANYRNN_DEVICE, else "cpu" */
+    const char *name; /* "cpu", "cuda[:N]" or "opencl[:N]". Default: $ANYRNN_DEVICE, else "cpu" */
     const char
         *isa; /* CPU: "avx512", "avx2", "neon", "portable". Default: $ANYRNN_ISA, else the best */
     int32_t threads; /* at most this many, up to 1024. Default: $ANYRNN_THREADS, else one for each
@@ -121,7 +121,8 @@ ANYRNN_API anyrnn_status anyrnn_device_describe(const anyrnn_device *device,
  * A call without a launch takes host arrays on any device, and has finished when it returns. A call
  * with one takes device arrays, queues its work on the stream and waits for nothing, so it can be
  * captured in a CUDA graph. Only lengths and seeds may still be in host memory: those are checked
- * and read during the call. Lengths in device memory are read when the work runs, and clamped. */
+ * and read during the call. Lengths in device memory are read when the work runs, and clamped.
+ * OpenCL keeps only tensors in device memory, so a launch is of no use there. */
 
 typedef struct anyrnn_launch {
     size_t size;

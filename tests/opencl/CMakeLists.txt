@@ -51,4 +51,12 @@ foreach(schedule block steps)
   add_opencl_test(oclgrind_${schedule} COMMAND ${check} 0/9999 ENVIRONMENT ${grind})
   add_opencl_test(oclgrind_${schedule}_smallest COMMAND ${check} 562/9999
     ENVIRONMENT ${grind} ${smallest})
+  foreach(case 215 224) # stacks, with the options of a call
+    add_opencl_test(oclgrind_${schedule}_${case} COMMAND ${check} ${case}/9999
+      ENVIRONMENT ${grind} LABELS slow)
+  endforeach()
 endforeach()
+
+add_executable(test_opencl_arguments test_arguments.c)
+target_link_libraries(test_opencl_arguments PRIVATE anyrnn_test_support anyrnn_flags)
+add_opencl_test(oclgrind_arguments COMMAND test_opencl_arguments ENVIRONMENT ${grind})

@@ -188,7 +188,8 @@ static anyrnn_status lay_out_given(gpu_call *run, int buffer, anyrnn_error *erro
         placed->bytes == 0)
         return ANYRNN_OK;
     bool may_be_copied = !call->launch || may_stay_on_host(plan_of(run), buffer);
-    if (may_be_copied && (given || run->only_explains))
+    bool is_staged = run->work->arrays.items[buffer].is_staged;
+    if ((may_be_copied || is_staged) && (given || run->only_explains))
         placed->offset = claim(&run->scratch_bytes, placed->bytes);
     if (!given || run->only_explains)
         return ANYRNN_OK;
@@ -196,7 +197,7 @@ static anyrnn_status lay_out_given(gpu_call *run, int buffer, anyrnn_error *erro
     bool is_on_device = kind == MEMORY_ON_DEVICE;
     if (call->launch ? !may_be_copied && kind == MEMORY_UNKNOWN : is_on_device)
         return refuse_memory(run, buffer, error);
-    *(may_be_copied && !is_on_device ? &placed->host : &placed->address) = given;
+    *(is_staged || (may_be_copied && !is_on_device) ? &placed->host : &placed->address) = given;
     return ANYRNN_OK;
 }
 

@@ -116,8 +116,7 @@ static void add_step_product(loop_builder *build, const plan_stage *stage,
                              resident_product *product)
 {
     add_packed(build, &product->layout, product);
-    /* An odd number of 128-byte lines keeps the rows apart in the cache. */
-    int64_t pitch = (ar_divide_up(ar_depth_in_quads(build, product->step), 8) | 1) * 32;
+    int64_t pitch = 4 * ar_depth_in_quads(build, product->step);
     product->terms = ar_new_rows(build, build->work->program->real, pitch, true);
     build->work->arrays.items[product->terms.array].rows = product->layout.rows;
     reach_terms(build, product->step);

@@ -26,7 +26,7 @@ const char *ar_kernel_type(anyrnn_type type)
 }
 
 /* Scratch, the tape and the constants are a buffer each, and so may each of the caller's arrays be.
- * Past the limit those have to lie in scratch, as copies of host arrays do. */
+ * Past the limit those are copied to scratch, as host arrays are. */
 static int memory_for(printer *out, gpu_view view, access_kind kind)
 {
     const gpu_work *work = out->build->work;
@@ -43,8 +43,10 @@ static int memory_for(printer *out, gpu_view view, access_kind kind)
             return 1 + i;
         callers += memories->items[i] >= 0;
     }
-    if (key >= 0 && callers == MOST_CALLERS_MEMORIES)
+    if (key >= 0 && callers == MOST_CALLERS_MEMORIES) {
+        work->arrays.items[view.array].is_staged = true;
         return 0;
+    }
     AR_APPEND(out->scope, *memories, key);
     return memories->count;
 }

@@ -8,7 +8,7 @@
 enum { MOST_BATCH = 8, MOST_OWNED = 16, MOST_PARTS = 32, WIDEST_STRIP = 64, SPARE_REGISTERS = 40 };
 
 /* Estimates are in cycles, of a processor with 128 lanes. */
-enum { LAUNCH = 8000, KERNEL_START = 5000, LATENCY = 450, NEAR_CACHE_BYTES = 160 << 10 };
+enum { LAUNCH = 8000, KERNEL_START = 5000, LATENCY = 1100, NEAR_CACHE_BYTES = 160 << 10 };
 
 int64_t ar_depth_in_quads(const loop_builder *build, const plan_step *product)
 {
@@ -68,7 +68,7 @@ static double product_cycles(const gpu_layout *layout, const plan_step *product,
     double warps = ceil(tiling.across * tiling.groups * tiling.down / 32.0);
     double streamed = tiling.chunks - tiling.kept;
     double arithmetic = 17.0 * tiling.chunks * tiling.tiles * tiling.batch * fmax(warps / 4, 1.3);
-    double term_load = layout->has_strips ? fmax(4, fmin(32.0 / tiling.across, tiling.groups)) : 2;
+    double term_load = layout->has_strips ? 4 : 2;
     double loads =
         warps * (16 * streamed * tiling.tiles + term_load * tiling.chunks * tiling.batch);
     double waiting =
@@ -135,7 +135,8 @@ static double tile_step_product(const loop_builder *build, resident_product *pro
     resident_product trial = {product->step, .layout = {SCHEDULE_BLOCK, .has_strips = true}};
     product_tiling *tiling = &trial.tiling;
     int *threads = &trial.layout.threads;
-    for (*threads = 64; *threads <= build->work->program->target->most_threads; *threads *= 2)
+    int64_t most_threads = ar_min(512, build->work->program->target->most_threads);
+    for (*threads = 64; *threads <= most_threads; *threads *= 2)
         for (tiling->tiles = 1; tiling->tiles <= 2; tiling->tiles++)
             for (tiling->batch = 1; tiling->batch <= MOST_BATCH; tiling->batch++)
                 for (tiling->groups = 1; tiling->groups <= 8; tiling->groups *= 2)

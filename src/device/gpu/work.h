@@ -119,8 +119,9 @@ typedef struct gpu_array {
     const anyrnn_scan *scan;
     int64_t rows, pitch;
     int chunk;
-    bool reverse;  /* whether the chunks are counted from the end */
-    int memory_of; /* itself, or an earlier scratch array that is done with; NONE if unused */
+    bool is_staged; /* the caller's, but copied to scratch even from device memory */
+    bool reverse;   /* whether the chunks are counted from the end */
+    int memory_of;  /* itself, or an earlier scratch array that is done with; NONE if unused */
 } gpu_array;
 
 /* In elements. */

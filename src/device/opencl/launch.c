@@ -28,14 +28,12 @@ static anyrnn_status queue_launch(const opencl_device *device, const kernel_laun
                      &(size_t){threads * (size_t)launch->blocks}, &threads, 0, NULL, NULL);
 }
 
-/* False if the memory is another buffer already. */
-static bool translate(kernel_launch *launch, int memory, const char *address, uint64_t *place)
+/* Returns the place. A memory's other addresses lie in the same buffer, or are NULL. */
+static uint64_t translate(kernel_launch *launch, int memory, const char *address)
 {
-    opencl_handle buffer = ar_buffer_of(address);
-    opencl_handle before = launch->memories[memory];
-    *place = ar_place_of(address);
-    launch->memories[memory] = buffer ? buffer : before;
-    return !buffer || !before || before == buffer;
+    if (address)
+        launch->memories[memory] = ar_buffer_of(address);
+    return ar_place_of(address);
 }
 
 static void copy_arguments_in(kernel_launch *launch, const argument_form *form,
@@ -45,8 +43,8 @@ static void copy_arguments_in(kernel_launch *launch, const argument_form *form,
     for (int i = 0; i < MOST_ADDRESSES && form->addresses[i].is_there; i++) {
         const char *address;
         memcpy(&address, (const char *)arguments + form->addresses[i].offset, sizeof address);
-        translate(launch, form->addresses[i].memory, address,
-                  &launch->words[form->addresses[i].offset / sizeof(uint64_t)]);
+        launch->words[form->addresses[i].offset / sizeof(uint64_t)] =
+            translate(launch, form->addresses[i].memory, address);
     }
 }
 
@@ -100,13 +98,9 @@ anyrnn_status ar_opencl_launch_kernel(const gpu_call *run, int lane, const gpu_k
     uint64_t places[MOST_KERNEL_ARGUMENTS];
     for (int i = 0; i < count; i++) {
         const gpu_access *argument = &kernel->arguments.items[i];
-        places[i] = (uintptr_t)arguments->arrays[i];
-        if (argument->kind < ACCESS_FLAG &&
-            !translate(&launch, argument->memory, arguments->arrays[i], &places[i]))
-            return AR_FAIL(error, ANYRNN_UNSUPPORTED,
-                           "one kernel of this graph takes over %d arrays in device memory, "
-                           "expected at most that on OpenCL, or host arrays",
-                           MOST_CALLERS_MEMORIES);
+        places[i] = argument->kind < ACCESS_FLAG
+                        ? translate(&launch, argument->memory, arguments->arrays[i])
+                        : (uintptr_t)arguments->arrays[i];
     }
     if (count > DIRECT_ARGUMENTS) {
         char *table = run->scratch + run->workspace_offsets[lane];

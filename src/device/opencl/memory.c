@@ -96,6 +96,14 @@ static anyrnn_status read_bytes(const opencl_device *device, void *to, const cha
                      offset_of(from), (size_t)bytes, to, 0, NULL, NULL);
 }
 
+static anyrnn_status copy_bytes(const opencl_device *device, char *to, const char *from,
+                                int64_t bytes, anyrnn_error *error)
+{
+    return AR_OPENCL(error, clEnqueueCopyBuffer, device->queue, ar_buffer_of(from),
+                     ar_buffer_of(to), offset_of(from), offset_of(to), (size_t)bytes, 0, NULL,
+                     NULL);
+}
+
 anyrnn_status ar_opencl_copy_in(anyrnn_device *device, char *to, const void *from, int64_t bytes,
                                 anyrnn_error *error)
 {
@@ -123,6 +131,8 @@ anyrnn_status ar_upload_in_pieces(const opencl_device *device, char *to, const v
 
 anyrnn_status ar_opencl_upload(const gpu_call *run, const placed_array *array, anyrnn_error *error)
 {
+    if (ar_buffer_of(array->host))
+        return copy_bytes(ar_opencl_of(run), array->address, array->host, array->bytes, error);
     if (run->call->launch)
         return ar_upload_in_pieces(ar_opencl_of(run), array->address, array->host, array->bytes,
                                    error);
@@ -132,5 +142,7 @@ anyrnn_status ar_opencl_upload(const gpu_call *run, const placed_array *array, a
 anyrnn_status ar_opencl_download(const gpu_call *run, const placed_array *array,
                                  anyrnn_error *error)
 {
+    if (ar_buffer_of(array->host))
+        return copy_bytes(ar_opencl_of(run), array->host, array->address, array->bytes, error);
     return read_bytes(ar_opencl_of(run), array->host, array->address, array->bytes, false, error);
 }

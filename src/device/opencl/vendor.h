@@ -71,6 +71,9 @@ typedef void opencl_built(opencl_handle program, void *context);
     X(int, clEnqueueReadBuffer,                                                                    \
       (opencl_handle queue, opencl_handle buffer, uint32_t waits, size_t offset, size_t bytes,     \
        void *to, OPENCL_EVENTS))                                                                   \
+    X(int, clEnqueueCopyBuffer,                                                                    \
+      (opencl_handle queue, opencl_handle from, opencl_handle to, size_t from_offset,              \
+       size_t to_offset, size_t bytes, OPENCL_EVENTS))                                             \
     X(int, clEnqueueFillBuffer,                                                                    \
       (opencl_handle queue, opencl_handle buffer, const void *pattern, size_t pattern_bytes,       \
        size_t offset, size_t bytes, OPENCL_EVENTS))                                                \

@@ -1,7 +1,7 @@
 /* recurrent.cl: the product within a recurrence, for a block's rows and its slice of each result.
  *
  * Those columns are its *outputs*. They and the depth are cut into *quads* of 4. The threads stand
- * ACROSS the outputs, in GROUPS of rows, and DOWN the depth. Each has TILES quads of outputs, BATCH
+ * ACROSS the outputs, DOWN the depth, and in GROUPS of rows. Each has TILES quads of outputs, BATCH
  * rows, and CHUNKS quads of the depth; the weights of KEPT of those stay in its registers, and the
  * rest come through the cache. The sums meet in shared memory, PARTS at a time, where each thread
  * collects its own columns. These constants are printed with the product's name in front. */
@@ -55,13 +55,12 @@ DEVICE void pack(packing by, GLOBAL char *packed, int result, i64 first_quad, in
 
 /* Every member needs a single column. */
 #define PRODUCT(p, packed)                                                                         \
-    const int p##_across = at.thread % p##_ACROSS,                                                 \
-              p##_group = at.thread / p##_ACROSS % p##_GROUPS;                                     \
-    const int p##_down = at.thread / (p##_ACROSS * p##_GROUPS);                                    \
+    const int p##_across = at.thread % p##_ACROSS, p##_down = at.thread / p##_ACROSS % p##_DOWN;   \
+    const int p##_group = at.thread / (p##_ACROSS * p##_DOWN);                                     \
+    const bool p##_has_sums =                                                                      \
+        p##_ACROSS * p##_DOWN * p##_GROUPS == THREADS || p##_group < p##_GROUPS;                   \
     const i64 p##_slice = p##_WIDTH == 1 ? 0 : at.member;                                          \
-    const bool p##_works =                                                                         \
-        (p##_ACROSS * p##_GROUPS * p##_DOWN == THREADS || p##_down < p##_DOWN) &&                  \
-        (MEMBERS == 1 || p##_slice * p##_SLICE < p##_WIDTH);                                       \
+    const bool p##_works = p##_has_sums && (MEMBERS == 1 || p##_slice * p##_SLICE < p##_WIDTH);    \
     GLOBAL const real4 *p##_weights =                                                              \
         AT(const real4, packed) + p##_slice * p##_CHUNKS * 4 * p##_TILES * p##_DOWN * p##_ACROSS + \
         p##_down * p##_ACROSS + p##_across;                                                        \
@@ -116,12 +115,12 @@ DEVICE real4 add_quad(real4 sum, const real4 *weights, int tiles, real4 terms)
                 ADD_CHUNK(p, chunk, weights)                                                       \
             }                                                                                      \
         }                                                                                          \
-        if (p##_down < p##_PARTS)                                                                  \
+        if (p##_has_sums && p##_down < p##_PARTS)                                                  \
             HAND_OVER(p, =);                                                                       \
         sync_block();                                                                              \
         ROLLED                                                                                     \
         for (int turn = 1; turn * p##_PARTS < p##_DOWN; turn++) {                                  \
-            if (p##_down / p##_PARTS == turn && p##_down < p##_DOWN)                               \
+            if (p##_has_sums && p##_down / p##_PARTS == turn)                                      \
                 HAND_OVER(p, +=);                                                                  \
             sync_block();                                                                          \
         }                                                                                          \
