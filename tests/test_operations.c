@@ -117,11 +117,13 @@ static void build_elementwise(workbench *bench, const void *context)
     }
 }
 
+/* A GPU compiles each pairing, so there the functions take turns with the shapes. */
 TEST(elementwise_functions_broadcast)
 {
     for (size_t i = 0; i < PLAIN_FUNCTION_COUNT; i++)
-        assert_operations(plain_functions[i].name, build_elementwise, broadcasts,
-                          COUNT_OF(broadcasts), &plain_functions[i]);
+        assert_operations(plain_functions[i].name, build_elementwise,
+                          broadcasts + (testing_a_gpu() ? i % COUNT_OF(broadcasts) : 0),
+                          testing_a_gpu() ? 1 : COUNT_OF(broadcasts), &plain_functions[i]);
 }
 
 static void build_select(workbench *bench, const void *context)

@@ -109,6 +109,21 @@ static anyrnn_status queue_small_outer(const product_call *call, span rows, anyr
                      UTILITY_THREADS, 0, &made, stream, error);
 }
 
+/* The steps of a recurrence all have the same settings. */
+static anyrnn_status prepare_blas(const product_call *call, anyrnn_error *error)
+{
+    struct queue_state *queues = call->run->queues;
+    if (!queues->blas)
+        AR_TRY(ar_borrow_blas(ar_cuda_of(call->run), &queues->blas, error));
+    else if (queues->blas_lane == call->lane && queues->blas_bytes == call->workspace_bytes)
+        return ANYRNN_OK;
+    queues->blas_lane = call->lane;
+    queues->blas_bytes = call->workspace_bytes;
+    AR_TRY(AR_BLAS(error, cublasSetStream_v2, queues->blas->handle, queues->streams[call->lane]));
+    return AR_BLAS(error, cublasSetWorkspace_v2, queues->blas->handle, call->workspace,
+                   (size_t)call->workspace_bytes);
+}
+
 static anyrnn_status queue_on_blas(product_call call, span rows, anyrnn_error *error)
 {
     int64_t widest = ar_max(call.a.pitch, ar_max(call.b.pitch, call.c.pitch));
@@ -120,13 +135,7 @@ static anyrnn_status queue_on_blas(product_call call, span rows, anyrnn_error *e
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "a product has rows of %" PRId64 " elements, expected under 2^31 on a GPU",
                        widest);
-    const gpu_call *run = call.run;
-    if (!run->queues->blas)
-        AR_TRY(ar_borrow_blas(ar_cuda_of(run), &run->queues->blas, error));
-    AR_TRY(AR_BLAS(error, cublasSetStream_v2, run->queues->blas->handle,
-                   run->queues->streams[call.lane]));
-    AR_TRY(AR_BLAS(error, cublasSetWorkspace_v2, run->queues->blas->handle, call.workspace,
-                   (size_t)call.workspace_bytes));
+    AR_TRY(prepare_blas(&call, error));
 
     /* Multiples of 8 rows keep the alignment. */
     bool is_outer = call.sizes.is_outer;

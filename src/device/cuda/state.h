@@ -65,6 +65,8 @@ void ar_release_resources(cuda_device *device);
 struct queue_state {
     lane_set *lanes;
     blas_handle *blas;
+    int blas_lane; /* and the size of its workspace, as last set */
+    int64_t blas_bytes;
     cuda_handle streams[LANE_COUNT];
 };
 
