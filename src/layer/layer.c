@@ -6,31 +6,40 @@
 
 #include <stdlib.h>
 
-static anyrnn_status set_up(anyrnn_layer *layer, anyrnn_device *device,
-                            const anyrnn_layer_options *options, anyrnn_error *error)
+static anyrnn_status set_up(anyrnn_layer *layer, const anyrnn_layer_options *options,
+                            anyrnn_error *error)
 {
     AR_TRY(ar_read_layer_options(layer, options, error));
     AR_TRY(ar_list_parameters(layer, error));
     layer->programs = calloc(VARIANTS, sizeof *layer->programs);
-    if (!layer->programs)
-        return AR_NO_MEMORY(error, VARIANTS * sizeof *layer->programs, "a layer");
-    return ar_device_acquire(device, &layer->device, error);
+    return layer->programs ? ANYRNN_OK
+                           : AR_NO_MEMORY(error, VARIANTS * sizeof *layer->programs, "a layer");
+}
+
+static anyrnn_status keep_if_ok(anyrnn_status status, anyrnn_layer **layer)
+{
+    if (status != ANYRNN_OK) {
+        anyrnn_layer_destroy(*layer);
+        *layer = NULL;
+    }
+    return status;
+}
+
+anyrnn_status ar_create_bare_layer(const anyrnn_layer_options *options, anyrnn_layer **layer,
+                                   anyrnn_error *error)
+{
+    *layer = calloc(1, sizeof **layer);
+    if (!*layer)
+        return AR_NO_MEMORY(error, sizeof **layer, "a layer");
+    return keep_if_ok(set_up(*layer, options, error), layer);
 }
 
 anyrnn_status anyrnn_layer_create(anyrnn_device *device, const anyrnn_layer_options *options,
                                   anyrnn_layer **layer, anyrnn_error *error)
 {
     AR_REQUIRE(error, layer);
-    *layer = NULL;
-    anyrnn_layer *made = calloc(1, sizeof *made);
-    if (!made)
-        return AR_NO_MEMORY(error, sizeof *made, "a layer");
-    anyrnn_status status = set_up(made, device, options, error);
-    if (status == ANYRNN_OK)
-        *layer = made;
-    else
-        anyrnn_layer_destroy(made);
-    return status;
+    AR_TRY(ar_create_bare_layer(options, layer, error));
+    return keep_if_ok(ar_device_acquire(device, &(*layer)->device, error), layer);
 }
 
 static void replace_frozen(anyrnn_layer *layer, char *frozen)

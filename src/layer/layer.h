@@ -107,7 +107,11 @@ void ar_build_cell(const cell_step *step, anyrnn_value *x, anyrnn_value **states
 anyrnn_status ar_compile_variant(const anyrnn_layer *layer, variant wanted,
                                  anyrnn_program **program, anyrnn_error *error);
 
-/* layer.c: compiles the variant unless that has been done. */
+/* layer.c. A bare layer has no device, so it can be described and applied but not frozen or run. A
+ * static program that makes no other kind links no GPU code. */
+anyrnn_status ar_create_bare_layer(const anyrnn_layer_options *options, anyrnn_layer **layer,
+                                   anyrnn_error *error);
+/* Compiles the variant unless that has been done. */
 anyrnn_status ar_layer_program(const anyrnn_layer *layer, variant wanted,
                                const anyrnn_program **program, anyrnn_error *error);
 
