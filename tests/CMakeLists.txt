@@ -53,7 +53,7 @@ foreach(topic
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
   add_test(NAME ${topic} COMMAND test_${topic})
 endforeach()
-foreach(topic invoker_errors invokers layer_functions tile tile_cells)
+foreach(topic invoker_errors invokers layer_functions tile tile_cells weights)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
   add_test(NAME ${topic} COMMAND test_${topic})

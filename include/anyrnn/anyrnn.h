@@ -7,5 +7,6 @@
 #include <anyrnn/function.h>
 #include <anyrnn/graph.h>
 #include <anyrnn/layer.h>
+#include <anyrnn/weights.h>
 
 #endif
