@@ -13,84 +13,52 @@
 
 enum { MOST_RANK = 4, ROUNDS = 5, GPU_BATCH_FACTOR = 8, GPU_QUEUED_CALLS = 10 };
 
+/* Which operands have the batch as their first axis. A GPU gets a larger one. */
+typedef enum batching {
+    A_ALONE,
+    BOTH,      
+    BOTH_SUMMED /* it is the depth of the plain product, not its rows */
+} batching;
+
 typedef struct problem {
     const char *name, *source;
     int64_t a[MOST_RANK], b[MOST_RANK];
     int64_t rows, depth, columns; /* of the plain product */
-    bool b_has_batch;             /* as a has */
-    bool batch_is_depth;
+    batching batch;
 } problem;
 
 #define MATMUL "function (A[M, K], B[K, N]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[k, n]); }"
-#define CONVOLUTION(stride)                                                                        \
-    "function (X[N, H, W, I], K[3, 3, I, O]) -> (Y) { Y[n, h, w, o : N, H / " stride               \
-    ", W / " stride ", O] = +(X[n, " stride "*h + i - 1, " stride                                  \
-    "*w + j - 1, c] * K[i, j, c, o]); }"
+#define A_TRANSPOSED "function (A[K, M], B[K, N]) -> (C) { C[m, n : M, N] = +(A[k, m] * B[k, n]); }"
+#define B_TRANSPOSED "function (A[M, K], B[N, K]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[n, k]); }"
+#define BATCHED \
+    "function (A[G, M, K], B[G, K, N]) -> (C) {" \
+    "  C[g, m, n : G, M, N] = +(A[g, m, k] * B[g, k, n]); }"
+#define ATTENTION \
+    "function (Q[G, T, D], K[G, S, D]) -> (C) {" \
+    "  C[g, t, s : G, T, S] = +(Q[g, t, d] * K[g, s, d]); }"
+#define CONVOLUTION_1D \
+    "function (X[N, T, I], K[5, I, O]) -> (Y) {" \
+    "  Y[n, t, o : N, T, O] = +(X[n, t + k - 2, c] * K[k, c, o]); }"
+#define CONVOLUTION(stride) \
+    "function (X[N, H, W, I], K[3, 3, I, O]) -> (Y) {" \
+    "  Y[n, h, w, o : N, H / " stride ", W / " stride ", O] =" \
+    "    +(X[n, " stride "*h + i - 1, " stride "*w + j - 1, c] * K[i, j, c, o]); }"
+#define CHANNELS_FIRST \
+    "function (X[N, I, H, W], K[O, I, 3, 3]) -> (Y) {" \
+    "  Y[n, o, h, w : N, O, H, W] = +(X[n, c, h + i - 1, w + j - 1] * K[o, c, i, j]); }"
 
 static const problem problems[] = {
-    {"transposed",
-     "function (A[K, M], B[K, N]) -> (C) { C[m, n : M, N] = +(A[k, m] * B[k, n]); }",
-     {1024, 512},
-     {1024, 512},
-     512,
-     1024,
-     512,
-     true,
-     true},
-    {"large", MATMUL, {512, 4096}, {4096, 4096}, 512, 4096, 4096},
-    {"large-at",
-     "function (A[K, M], B[K, N]) -> (C) { C[m, n : M, N] = +(A[k, m] * B[k, n]); }",
-     {512, 4096},
-     {512, 4096},
-     4096,
-     512,
-     4096,
-     true,
-     true},
-    {"large-bt",
-     "function (A[M, K], B[N, K]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[n, k]); }",
-     {512, 4096},
-     {4096, 4096},
-     512,
-     4096,
-     4096},
-    {"batched",
-     "function (A[G, M, K], B[G, K, N]) -> (C) { C[g, m, n : G, M, N] = +(A[g, m, k] * B[g, k, "
-     "n]); }",
-     {16, 256, 256},
-     {16, 256, 256},
-     4096,
-     256,
-     256,
-     true},
-    {"attention",
-     "function (Q[G, T, D], K[G, S, D]) -> (C) { C[g, t, s : G, T, S] = +(Q[g, t, d] * K[g, s, "
-     "d]); }",
-     {32, 200, 128},
-     {32, 200, 128},
-     6400,
-     128,
-     200,
-     true},
-    {"conv1d",
-     "function (X[N, T, I], K[5, I, O]) -> (Y) { Y[n, t, o : N, T, O] = +(X[n, t + k - 2, c] * "
-     "K[k, c, o]); }",
-     {16, 200, 256},
-     {5, 256, 256},
-     3200,
-     1280,
-     256},
-    {"conv64", CONVOLUTION("1"), {4, 56, 56, 64}, {3, 3, 64, 64}, 12544, 576, 64},
-    {"conv256", CONVOLUTION("1"), {16, 14, 14, 256}, {3, 3, 256, 256}, 3136, 2304, 256},
-    {"strided", CONVOLUTION("2"), {16, 28, 28, 128}, {3, 3, 128, 256}, 3136, 1152, 256},
-    {"planar",
-     "function (X[N, I, H, W], K[O, I, 3, 3]) -> (Y) { Y[n, o, h, w : N, O, H, W] = +(X[n, c, h + "
-     "i - 1, w + j - 1] * K[o, c, i, j]); }",
-     {8, 128, 28, 28},
-     {128, 128, 3, 3},
-     6272,
-     1152,
-     128},
+    {"transposed", A_TRANSPOSED, {1024, 512}, {1024, 512}, 512, 1024, 512, BOTH_SUMMED},
+    {"large", MATMUL, {512, 4096}, {4096, 4096}, 512, 4096, 4096, A_ALONE},
+    {"large-at", A_TRANSPOSED, {512, 4096}, {512, 4096}, 4096, 512, 4096, BOTH_SUMMED},
+    {"large-bt", B_TRANSPOSED, {512, 4096}, {4096, 4096}, 512, 4096, 4096, A_ALONE},
+    {"batched", BATCHED, {16, 256, 256}, {16, 256, 256}, 4096, 256, 256, BOTH},
+    {"attention", ATTENTION, {32, 200, 128}, {32, 200, 128}, 6400, 128, 200, BOTH},
+    {"conv1d", CONVOLUTION_1D, {16, 200, 256}, {5, 256, 256}, 3200, 1280, 256, A_ALONE},
+    {"conv64", CONVOLUTION("1"), {4, 56, 56, 64}, {3, 3, 64, 64}, 12544, 576, 64, A_ALONE},
+    {"conv256", CONVOLUTION("1"), {16, 14, 14, 256}, {3, 3, 256, 256}, 3136, 2304, 256, A_ALONE},
+    {"strided", CONVOLUTION("2"), {16, 28, 28, 128}, {3, 3, 128, 256}, 3136, 1152, 256, A_ALONE},
+    {"planar", CHANNELS_FIRST, {8, 128, 28, 28}, {128, 128, 3, 3}, 6272, 1152, 128, A_ALONE},
 };
 
 static anyrnn_error error;
@@ -163,8 +131,8 @@ static void compare(anyrnn_device *device, problem of, bool is_gpu)
 {
     int64_t factor = is_gpu ? GPU_BATCH_FACTOR : 1;
     of.a[0] *= factor;
-    of.b[0] *= of.b_has_batch ? factor : 1;
-    *(of.batch_is_depth ? &of.depth : &of.rows) *= factor;
+    of.b[0] *= of.batch != A_ALONE ? factor : 1;
+    *(of.batch == BOTH_SUMMED ? &of.depth : &of.rows) *= factor;
     const int64_t plain[2][MOST_RANK] = {{of.rows, of.depth}, {of.depth, of.columns}};
     contender both[] = {new_contender(device, of.source, (const int64_t *[]){of.a, of.b}),
                         new_contender(device, MATMUL, (const int64_t *[]){plain[0], plain[1]})};

@@ -36,7 +36,6 @@ static void wait_for_device(anyrnn_device *device)
 
 int main(int count, char **words)
 {
-
     if (count < 3)
         die(EXIT_USAGE, "usage: opencl SECONDS ROW...");
     anyrnn_device *device = open_device(

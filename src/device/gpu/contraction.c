@@ -5,7 +5,6 @@
 #include "device/gpu/printer.h"
 #include "graph/nest.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* Float sums start afresh this often, since a long one would lose digits. */
@@ -18,7 +17,6 @@ typedef struct nest_printer {
     const gpu_work *work;
     const plan_task *task;
     const nest *loops;
-    bool is_small; /* all indices fit 32 bits, which are quicker */
     int lanes, shared_level;
     int vector; /* neighbouring elements that a thread takes at once */
 } nest_printer;
@@ -27,53 +25,24 @@ typedef struct nest_printer {
 
 /* ---- Indices */
 
-static bool stays_small(const nest *loops, const linear *value)
-{
-    double largest = fabs((double)value->rest.constant);
-    for (int level = 0; level < loops->level_count; level++)
-        largest += fabs((double)value->of_level[level]) * (double)loops->sizes[level];
-    return largest < INT32_MAX / 4;
-}
-
-static bool has_small_indices(const node *operation)
-{
-    const nest *loops = operation->nest;
-    bool is_small = !ar_uses_dimensions(loops) && stays_small(loops, &loops->position);
-    for (int level = 0; level < loops->level_count; level++)
-        is_small &= loops->sizes[level] > 0 && loops->sizes[level] < INT32_MAX / 4;
-    for (int i = 0; i < loops->limits.count; i++)
-        is_small &= stays_small(loops, &loops->limits.items[i].value) &&
-                    stays_small(loops, &(linear){.rest = loops->limits.items[i].bound});
-    for (int i = 0; i < operation->operand_count; i++) {
-        const shape *own = &operation->operands[i]->shape;
-        is_small &= ar_shape_is_fixed(own) && ar_product_of_fixed_sizes(own) <= INT32_MAX;
-    }
-    return is_small;
-}
-
-static const char *number_text(nest_printer *at, int64_t number)
-{
-    return TEXT(at, "%" PRId64 "%s", number, at->is_small && llabs(number) <= INT32_MAX ? "" : "L");
-}
-
 static const char *size_text(nest_printer *at, int64_t size)
 {
     if (size >= 0)
-        return number_text(at, size);
+        return TEXT(at, "%" PRId64 "L", size);
     return TEXT(at, "(i64)%s", ar_argument(&at->out, (gpu_view){NONE, size}, ACCESS_SIZE));
 }
 
 /* Leaves out the levels from `end` on. */
 static const char *linear_text(nest_printer *at, const linear *value, int end)
 {
-    const char *text = number_text(at, value->rest.constant);
+    const char *text = TEXT(at, "%" PRId64 "L", value->rest.constant);
     for (int d = 0; d < MOST_SYMBOLS; d++)
         if (value->rest.of_dimension[d] != 0)
             text = TEXT(at, "%s + %" PRId64 "L * %s", text, value->rest.of_dimension[d],
                         size_text(at, -1 - d));
     for (int level = 0; level < end; level++)
         if (value->of_level[level] != 0)
-            text = TEXT(at, "%s + %s * l%d", text, number_text(at, value->of_level[level]), level);
+            text = TEXT(at, "%s + %" PRId64 "L * l%d", text, value->of_level[level], level);
     return TEXT(at, "(%s)", text);
 }
 
@@ -89,12 +58,11 @@ static void print_element(nest_printer *at)
     const shape *result = &at->task->operation->shape;
     const char *type =
         ar_shape_is_fixed(result) && ar_product_of_fixed_sizes(result) <= INT32_MAX ? "u32" : "u64";
-    AR_PRINT(&at->out, body, "typedef %s position;\n%s rest = n;\n", at->is_small ? "int" : "i64",
-             type);
+    AR_PRINT(&at->out, body, "%s rest = n;\n", type);
     for (int level = loops->rank - 1; level >= 0; level--) {
         const char *size = size_text(at, loops->sizes[level]);
-        AR_PRINT(&at->out, body, "position l%d = rest %% (%s)%s;\nrest /= (%s)%s;\n", level, type,
-                 size, type, size);
+        AR_PRINT(&at->out, body, "i64 l%d = rest %% (%s)%s;\nrest /= (%s)%s;\n", level, type, size,
+                 type, size);
     }
     AR_PRINT(&at->out, body,
              "number results[VECTOR];\nUNROLLED\nfor (int i = 0; i < VECTOR; i++, l%d++) {\n"
@@ -316,7 +284,6 @@ gpu_kernel *ar_contraction_kernel(gpu_work *work, const plan_task *task)
     gpu_kernel *kernel = AR_NEW(work->scope, gpu_kernel, 1);
     nest_printer at = {{&build, work->scope, kernel}, work, task, task->operation->nest};
     int threads = target->utility_threads;
-    at.is_small = has_small_indices(task->operation);
     share_elements(&at, threads);
     kernel->span = SPAN_ELEMENTS;
     kernel->layout = (gpu_layout){SCHEDULE_BLOCK,
@@ -329,7 +296,7 @@ gpu_kernel *ar_contraction_kernel(gpu_work *work, const plan_task *task)
 
     AR_PRINT(&at.out, body,
              "enum { THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d };\ntypedef %s "
-             "number;\nconst i64 count = 1L",
+             "number;\nconst i64 count = 1",
              threads, at.lanes, at.vector, kernel->layout.rows,
              ar_is_float(at.loops->type) ? "real" : "i64");
     for (int level = 0; level < at.loops->rank; level++)
