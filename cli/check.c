@@ -21,12 +21,18 @@ int run_check(const arguments *given)
     anyrnn_device *device = open_device(&given->device);
     print_device(device);
     bool terminal = isatty(STDOUT_FILENO);
-    size_t count = (check_case_count() + given->parts - 1 - given->part) / given->parts;
+    anyrnn_device_info info = {.size = sizeof info};
+    anyrnn_device_describe(device, &info, NULL);
+    size_t all = check_case_count() + (is_gpu(device) ? 0 : check_stream_case_count());
+    size_t count = (all + given->parts - 1 - given->part) / given->parts;
     size_t failed = 0, unfit = 0;
     for (size_t done = 0; done < count; done++) {
         size_t index = given->part + done * given->parts;
         check_result result;
-        check_case_run(device, given->device.tf32, index, &result);
+        if (index < check_case_count())
+            check_case_run(device, given->device.tf32, index, &result);
+        else
+            check_stream_case_run(info.isa, index - check_case_count(), &result);
         if (result.unfit && given->device.schedules) {
             unfit++;
         } else if (!result.passed) {

@@ -15,7 +15,8 @@ typedef struct command {
 static const command commands[] = {
     {"devices", run_devices, TAKES_DEVICE, "List this machine's devices", ""},
     {"check", run_check, TAKES_DEVICE | TAKES_CASES, "Test a device against the float64 reference",
-     "Runs every kind of layer, forward and backward. Exits with 1 if a case fails.\n"
+     "Runs every kind of layer, forward and backward, and on the CPU also as a stream with each\n"
+     "type of weights. Exits with 1 if a case fails.\n"
      "With --schedules, cases that fit none of them are counted apart. With --tf32, float32 cases\n"
      "have the tolerances of float16, and the few that can't avoid a kink, as of ReLU, compare "
      "only\n"

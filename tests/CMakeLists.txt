@@ -8,6 +8,7 @@ add_library(anyrnn_cases STATIC
   cases/normed.c
   cases/problem.c
   cases/sequences.c
+  cases/streamed.c
   cases/trial.c
   cases/variants.c
   cases/verdict.c
@@ -64,6 +65,15 @@ set_tests_properties(sentiment PROPERTIES LABELS once)
 add_test(NAME tile_program
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tile_program.sh $<TARGET_FILE:anyrnn_cli>)
 set_tests_properties(huge PROPERTIES LABELS slow)
+
+foreach(topic real_time streams)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
+  add_test(NAME ${topic} COMMAND test_${topic})
+endforeach()
+foreach(call malloc calloc realloc aligned_alloc free pthread_mutex_lock pthread_mutex_trylock)
+  target_link_options(test_real_time PRIVATE LINKER:--wrap=${call})
+endforeach()
 
 # These build their graphs with the library's inner calls.
 foreach(topic contractions integers)

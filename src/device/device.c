@@ -26,6 +26,11 @@ static const char *environment(const char *name)
     return text && *text ? text : NULL;
 }
 
+const char *ar_default_isa(void)
+{
+    return environment("ANYRNN_ISA");
+}
+
 static anyrnn_status read_integer(const char *name, long low, long high, int32_t *value,
                                   anyrnn_error *error)
 {
@@ -75,7 +80,7 @@ static anyrnn_status settle_for_kind(const device_table *table, anyrnn_device_op
         return AR_INVALID(error, "%s is \"%s\", expected NULL: the device is %s",
                           table->is_gpu ? "isa" : "schedules", foreign, table->name);
     if (!options->isa)
-        options->isa = environment("ANYRNN_ISA");
+        options->isa = ar_default_isa();
     if (!options->schedules)
         options->schedules = environment("ANYRNN_SCHEDULES");
     if (!options->cache || !*options->cache)

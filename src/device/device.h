@@ -98,6 +98,9 @@ struct anyrnn_device {
 
 extern const device_table ar_cpu_device, ar_cuda_device, ar_opencl_device;
 
+/* NULL means the best. */
+const char *ar_default_isa(void);
+
 /* For an array that the library itself has to read. */
 anyrnn_status ar_check_on_host(const anyrnn_device *device, const char *name, const void *array,
                                anyrnn_error *error);

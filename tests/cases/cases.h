@@ -17,4 +17,8 @@ size_t check_case_count(void);
  * that the device was opened with that option. */
 void check_case_run(anyrnn_device *device, bool tf32, size_t index, check_result *result);
 
+/* The cases of streams, which take an instruction set in place of a device. */
+size_t check_stream_case_count(void);
+void check_stream_case_run(const char *isa, size_t index, check_result *result);
+
 #endif

@@ -19,7 +19,7 @@ static int_list read_whole_by_kernel(analysis *pass, cpu_step *step, int number)
     int_list whole = {0};
     for (int i = 0; i < step->fused.count; i++) {
         const vector_instruction *instruction = &step->fused.instructions[i];
-        step->splits_rows |= ar_mixes_columns(instruction->function);
+        step->splits_rows |= ar_mixes_columns(instruction->mix.function);
         for (int j = 0; j < 3 && instruction->lines > 1; j++) {
             const operand *used = &instruction->operands[j];
             if (used->advance != 0)

@@ -53,12 +53,10 @@ static vector_instruction compile_instruction(const compiler *pass, const plan_i
     const cpu_loop *loop = pass->loop;
     const plan_value *values = loop->plan->values.items;
     vector_instruction made = {pass->compiled->kernels->routine_for(planned->function),
-                               planned->function,
                                loop->values[planned->result].lines,
                                operand_of(loop, planned->result),
-                               .width = values[planned->result].width,
-                               .first_width = values[planned->operands[0]].width,
-                               .start = planned->start};
+                               .mix = {planned->function, values[planned->result].width,
+                                       values[planned->operands[0]].width, planned->start}};
     for (int i = 0; i < 3; i++)
         made.operands[i] = operand_of(loop, planned->operands[i < planned->operand_count ? i : 0]);
     return made;
@@ -71,8 +69,8 @@ static void release_registers(compiler *pass, const vector_instruction *instruct
 {
     for (int i = 0; i < 3; i++) {
         const operand *used = &instruction->operands[i];
-        bool lines_up =
-            !ar_mixes_columns(instruction->function) && used->stride == instruction->result.stride;
+        bool lines_up = !ar_mixes_columns(instruction->mix.function) &&
+                        used->stride == instruction->result.stride;
         if (used->place != PLACE_REGISTER || pass->last_use[used->value] != at ||
             lines_up != in_place)
             continue;

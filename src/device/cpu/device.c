@@ -202,6 +202,31 @@ static void destroy(executable *compiled)
     ar_memory_release(&compiled->constants);
 }
 
+/* The workspace is not one of the spares, which only closing a device frees. */
+void ar_evaluate_constants(ar_scope *scope, const plan *of, const void *const *variables,
+                           host_memory *constants, const char **arrays)
+{
+    plan setup = *of;
+    setup.parts[PART_MAIN] = (wave_list){0};
+    cpu_device cpu = {.isa = &ar_plainest_isa, .threads = 1, .processors = 1};
+    executable *compiled = ar_cpu_compile(&(anyrnn_device){.state = &cpu}, scope, &setup);
+    device_call call = {PART_SETUP, WANTED_ALWAYS,
+                        AR_NEW(scope, int64_t, of->graph->dimensions.count),
+                        .variables = (void *const *)variables};
+    cpu_run run = {.compiled = compiled, .call = &call};
+    workspace memory = {0};
+    anyrnn_status status = ar_schedule(&run, &memory, &scope->error);
+    if (status == ANYRNN_OK)
+        status = make_constants(&run, &memory, &compiled->constants, &scope->error);
+    for (int b = 0; status == ANYRNN_OK && b < of->buffers.count; b++)
+        arrays[b] = run.buffers[b];
+    *constants = compiled->constants;
+    ar_memory_release(&memory.tables);
+    ar_memory_release(&memory.data);
+    if (status != ANYRNN_OK)
+        ar_escape(scope);
+}
+
 static anyrnn_status run_with_tape(cpu_run *run, workspace *memory, void *unused,
                                    anyrnn_error *error)
 {

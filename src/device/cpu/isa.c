@@ -3,7 +3,9 @@
 
 #include <string.h>
 
-#define DECLARE_KERNELS(isa) extern const cpu_kernels ar_##isa##_float32, ar_##isa##_float64
+#define DECLARE_KERNELS(isa)                                                                       \
+    extern const cpu_kernels ar_##isa##_float32, ar_##isa##_float64;                               \
+    extern const stream_kernels ar_##isa##_stream
 DECLARE_KERNELS(portable);
 
 static bool always(void)
@@ -21,7 +23,10 @@ DECLARE_KERNELS(avx512);
 /* The builtins also check that the operating system saves the registers. */
 static bool has_avx2(void)
 {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    unsigned features[4] = {0};
+    __get_cpuid(1, &features[0], &features[1], &features[2], &features[3]);
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           (features[2] & bit_F16C);
 }
 
 static bool has_avx512(void)
@@ -108,31 +113,59 @@ void ar_restore_float_mode(float_mode mode)
 }
 #endif
 
-/* Best first. */
-static const instruction_set sets[] = {
+/* Best first. Each use has a table of its own, so that a static program links only its kernels. */
 #if defined(__x86_64__)
-    {"avx512", has_avx512, &ar_avx512_float32, &ar_avx512_float64},
-    {"avx2", has_avx2, &ar_avx2_float32, &ar_avx2_float64},
+#define SETS(X) X(avx512, has_avx512) X(avx2, has_avx2) X(portable, always)
 #elif defined(__aarch64__)
-    {"neon", always, &ar_neon_float32, &ar_neon_float64},
+#define SETS(X) X(neon, always) X(portable, always)
+#else
+#define SETS(X) X(portable, always)
 #endif
-    {"portable", always, &ar_portable_float32, &ar_portable_float64},
-};
 
-anyrnn_status ar_choose_isa(const char *name, const instruction_set **chosen, text_line *names,
-                            anyrnn_error *error)
+#define CHOICE(isa, is_available) {#isa, is_available},
+static const struct {
+    const char *name;
+    bool (*is_available)(void);
+} choices[] = {SETS(CHOICE)};
+
+static anyrnn_status choose(const char *name, int *chosen, text_line *names, anyrnn_error *error)
 {
-    *chosen = NULL;
-    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {
-        if (!sets[i].is_available())
+    *chosen = NONE;
+    for (int i = 0; i < (int)(sizeof choices / sizeof *choices); i++) {
+        if (!choices[i].is_available())
             continue;
-        ar_append_text(names, "%s%s", names->text[0] ? " " : "", sets[i].name);
-        if (!*chosen && (!name || strcmp(name, sets[i].name) == 0))
-            *chosen = &sets[i];
+        ar_append_text(names, "%s%s", names->text[0] ? " " : "", choices[i].name);
+        if (*chosen == NONE && (!name || strcmp(name, choices[i].name) == 0))
+            *chosen = i;
     }
-    if (*chosen)
+    if (*chosen != NONE)
         return ANYRNN_OK;
     return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                    "isa (or ANYRNN_ISA) is \"%s\", expected one that this machine runs: %s", name,
                    names->text);
 }
+
+#define FOR_DEVICE(isa, is_available) {#isa, &ar_##isa##_float32, &ar_##isa##_float64},
+anyrnn_status ar_choose_isa(const char *name, const instruction_set **chosen, text_line *names,
+                            anyrnn_error *error)
+{
+    static const instruction_set sets[] = {SETS(FOR_DEVICE)};
+    int index;
+    AR_TRY(choose(name, &index, names, error));
+    *chosen = &sets[index];
+    return ANYRNN_OK;
+}
+
+#define FOR_STREAM(isa, is_available) &ar_##isa##_stream,
+anyrnn_status ar_choose_stream_isa(const char **name, const stream_kernels **chosen,
+                                   anyrnn_error *error)
+{
+    static const stream_kernels *const sets[] = {SETS(FOR_STREAM)};
+    int index;
+    AR_TRY(choose(*name, &index, &(text_line){0}, error));
+    *name = choices[index].name;
+    *chosen = sets[index];
+    return ANYRNN_OK;
+}
+
+const instruction_set ar_plainest_isa = {"portable", &ar_portable_float32, NULL};

@@ -2,17 +2,22 @@
 #ifndef AR_CPU_ISA_H
 #define AR_CPU_ISA_H
 
-#include "device/cpu/kernels.h"
+#include "device/cpu/stream.h"
 
 typedef struct instruction_set {
     const char *name;
-    bool (*is_available)(void);
     const cpu_kernels *float32, *float64;
 } instruction_set;
 
 /* Finds the one called `name`, or the best if that is NULL. Lists the available ones in `names`. */
 anyrnn_status ar_choose_isa(const char *name, const instruction_set **chosen, text_line *names,
                             anyrnn_error *error);
+
+/* Likewise, and points `name` at a string that lasts. */
+anyrnn_status ar_choose_stream_isa(const char **name, const stream_kernels **chosen,
+                                   anyrnn_error *error);
+/* Runs anywhere, in float32 alone. */
+extern const instruction_set ar_plainest_isa;
 
 text_line ar_processor_name(void);
 

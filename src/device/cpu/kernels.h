@@ -49,12 +49,17 @@ typedef struct vector_instruction vector_instruction;
 typedef void instruction_routine(const vector_instruction *instruction, const cpu_frame *frame,
                                  int64_t rows, span lines);
 
+/* The widths and `start` matter only to the functions that mix columns. */
+typedef struct column_mix {
+    int function;
+    int64_t width, first_width, start;
+} column_mix;
+
 struct vector_instruction {
     instruction_routine *run;
-    int function;
     int64_t lines;
     operand result, operands[3];
-    int64_t width, first_width, start; /* for the functions that mix columns */
+    column_mix mix;
 };
 
 typedef struct fused_kernel {

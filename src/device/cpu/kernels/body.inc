@@ -5,7 +5,11 @@
  *   multiply_add(a, b, c), square_root(x)
  *   at_least(floor, x), at_most(ceiling, x), which pass on a NaN in x */
 #include "functions.inc"
+#include "instructions.inc"
 
+#ifdef FOR_STREAMS /* built apart, so that a program that only streams links none of the rest */
+#include "stream.inc"
+#else
 #include "arithmetic.inc"
 #include "pack.inc"
 #include "tile.inc"
@@ -17,3 +21,4 @@
 
 const cpu_kernels KERNELS = {routine_for, fuse,      multiply,  multiply_unpacked, pack,     outer,
                              total,       add_array, load_rows, store_rows,        draw_rows};
+#endif

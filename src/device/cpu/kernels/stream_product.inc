@@ -1,0 +1,180 @@
+/* stream_product.inc: a stream's rows times panels of float32, float16 or int8. A result is summed
+ * in the same order in every tile, so its bits don't depend on how a sequence is split. */
+
+enum { PANEL_VECTORS = PANEL_LINES * LINE_VECTORS, PANEL_COLUMNS = PANEL_LINES * LINE_FLOATS };
+
+/* Some rows of one or two panels. The counts are constants wherever a tile is used. */
+typedef struct stream_tile {
+    int rows, panels;
+    const stream_action *action;
+    char *memory;
+    int64_t row, panel;
+} stream_tile;
+
+#define FOR_EACH_SUM(tile, r, v)                                                                   \
+    UNROLLED                                                                                       \
+    for (int v = 0; (v) < (tile).panels * PANEL_VECTORS; (v)++)                                    \
+        UNROLLED                                                                                   \
+    for (int r = 0; (r) < (tile).rows; (r)++)
+
+INLINE const product_line *line_for(stream_tile tile, int v)
+{
+    return &tile.action->product.lines[tile.panel * PANEL_LINES + v / LINE_VECTORS];
+}
+
+INLINE vec load_addend(stream_tile tile, int r, int v)
+{
+    return load(tile.memory + ar_row_offset(&line_for(tile, v)->addend, tile.row + r),
+                v % LINE_VECTORS);
+}
+
+INLINE void store_result(stream_tile tile, int r, int v, vec sum)
+{
+    store(tile.memory + ar_row_offset(&line_for(tile, v)->result, tile.row + r), v % LINE_VECTORS,
+          sum);
+}
+
+INLINE const char *term_row(stream_tile tile, int r)
+{
+    return tile.memory + ar_row_offset(&tile.action->operands[0], tile.row + r);
+}
+
+/* Vector v's part of the panels at `level`, where a column has `bytes`. */
+INLINE const char *weights_for(stream_tile tile, int v, int64_t level, int64_t bytes)
+{
+    const stream_product *product = &tile.action->product;
+    return product->panels + (tile.panel + v / PANEL_VECTORS) * product->panel_bytes +
+           (level * PANEL_COLUMNS + v % PANEL_VECTORS * LANES) * bytes;
+}
+
+INLINE void float_tile(stream_tile tile, bool is_half)
+{
+    vec sums[BLOCK_ROWS][2 * PANEL_VECTORS];
+    FOR_EACH_SUM(tile, r, v)
+    {
+        sums[r][v] = load_addend(tile, r, v);
+    }
+    for (int64_t k = 0; k < tile.action->product.depth; k++) {
+        FOR_EACH_SUM(tile, r, v)
+        {
+            vec weights = is_half ? load_halves(weights_for(tile, v, k, 2))
+                                  : load(weights_for(tile, v, k, REAL_BYTES), 0);
+            sums[r][v] =
+                multiply_add(splat(((const real *)term_row(tile, r))[k]), weights, sums[r][v]);
+        }
+    }
+    FOR_EACH_SUM(tile, r, v)
+    {
+        store_result(tile, r, v, sums[r][v]);
+    }
+}
+
+INLINE void integer_tile(stream_tile tile)
+{
+    int64_t pairs = (tile.action->product.depth + 1) / 2;
+    mask sums[BLOCK_ROWS][2 * PANEL_VECTORS];
+    FOR_EACH_SUM(tile, r, v)
+    {
+        sums[r][v] = (mask){0};
+    }
+    for (int64_t k = 0; k < pairs; k++) {
+        FOR_EACH_SUM(tile, r, v)
+        {
+            int32_t pair;
+            memcpy(&pair, term_row(tile, r) + LINE + k * (int64_t)sizeof pair, sizeof pair);
+            sums[r][v] = add_pairs(sums[r][v], weights_for(tile, v, k, 2), pair);
+        }
+    }
+    FOR_EACH_SUM(tile, r, v)
+    {
+        const quantised_row *term = (const quantised_row *)term_row(tile, r);
+        const char *scales = weights_for(tile, v - v % PANEL_VECTORS, pairs, 2);
+        vec scale = load(scales, v % PANEL_VECTORS) * splat(term->scale);
+        vec offset = load(scales, PANEL_VECTORS + v % PANEL_VECTORS);
+        vec start = multiply_add(offset, splat(term->sum), load_addend(tile, r, v));
+        store_result(tile, r, v,
+                     multiply_add(__builtin_convertvector(sums[r][v], vec), scale, start));
+    }
+}
+
+INLINE void multiply_tile(anyrnn_type weights, stream_tile tile)
+{
+    if (weights == ANYRNN_INT8)
+        integer_tile(tile);
+    else
+        float_tile(tile, weights == ANYRNN_FLOAT16);
+}
+
+/* Odd steps take the panels in the opposite order, starting with those that are still in cache. */
+INLINE void multiply_one_row(anyrnn_type weights, const stream_action *action, char *memory,
+                             int64_t row)
+{
+    int64_t count = action->product.panel_count;
+    for (int64_t i = 0; i < count / 2; i++) {
+        int64_t panel = 2 * (row & 1 ? count / 2 - 1 - i : i);
+        multiply_tile(weights, (stream_tile){1, 2, action, memory, row, panel});
+    }
+    if (count % 2)
+        multiply_tile(weights, (stream_tile){1, 1, action, memory, row, count - 1});
+}
+
+/* Returns the number of rows that it has done. */
+INLINE int64_t multiply_blocks(anyrnn_type weights, const stream_action *action, char *memory,
+                               int64_t rows)
+{
+    rows -= rows % BLOCK_ROWS;
+    for (int64_t panel = 0; rows > 0 && panel < action->product.panel_count; panel++)
+        for (int64_t row = 0; row < rows; row += BLOCK_ROWS)
+            multiply_tile(weights, (stream_tile){BLOCK_ROWS, 1, action, memory, row, panel});
+    return rows;
+}
+
+#define DEFINE_PRODUCT(type)                                                                       \
+    static __attribute__((noinline)) void one_row_##type(const stream_action *action,              \
+                                                         char *memory, int64_t row)                \
+    {                                                                                              \
+        multiply_one_row(ANYRNN_##type, action, memory, row);                                      \
+    }                                                                                              \
+    static void first_rows_##type(const stream_action *action, char *memory, int64_t rows)         \
+    {                                                                                              \
+        for (int64_t row = multiply_blocks(ANYRNN_##type, action, memory, rows); row < rows;       \
+             row++)                                                                                \
+            one_row_##type(action, memory, row);                                                   \
+    }
+DEFINE_PRODUCT(FLOAT32)
+DEFINE_PRODUCT(FLOAT16)
+DEFINE_PRODUCT(INT8)
+
+/* The padding may hold NaN, so its factor of 0 has to select. */
+INLINE vec balanced(const char *term, const float *factors, int64_t v)
+{
+    vec factor = load(factors, v);
+    return choose(factor > splat(0), load(term, v) * factor, splat(0));
+}
+
+/* A NaN in the term reaches every result through the sum. */
+static void quantise(const stream_action *action, char *memory, int64_t row)
+{
+    typedef uint16_t shorts __attribute__((vector_size(VECTOR_BYTES / 2)));
+    const char *term = memory + ar_row_offset(&action->operands[0], row);
+    char *out = memory + ar_row_offset(&action->result, row);
+    int64_t vectors = action->lines * LINE_VECTORS;
+    vec sum = splat(0);
+    vec largest = splat(0x1p-100F); /* keeps the reciprocal finite */
+    for (int64_t v = 0; v < vectors; v++) {
+        vec x = balanced(term, action->factors, v);
+        sum += x;
+        largest = at_least(largest, (vec)((bits)x << 1 >> 1));
+    }
+    real most = merge_lanes(false, largest);
+    *(quantised_row *)out = (quantised_row){most * (1.0F / INT16_MAX), merge_lanes(true, sum)};
+
+    /* Adding the rounder leaves the nearest integer in the lowest bits. */
+    const vec rounder = splat(0x1.8p23F);
+    vec gain = splat(INT16_MAX / most);
+    for (int64_t v = 0; v < vectors; v++) {
+        vec rounded = multiply_add(balanced(term, action->factors, v), gain, rounder);
+        shorts integers = __builtin_convertvector((bits)rounded, shorts);
+        memcpy(out + LINE + v * (int64_t)sizeof integers, &integers, sizeof integers);
+    }
+}
