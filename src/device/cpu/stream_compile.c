@@ -4,10 +4,6 @@
 /* A stream's memory starts with a line of zeros, and one for results that are only padding. */
 enum { ZEROS = 0, DISCARDED = CACHE_LINE, FIRST_CONSTANT = 2 * CACHE_LINE };
 
-/* A hoisted matrix up to this size stays in cache anyway. Multiplied step by step, it fills the
- * time that the recurrence spends waiting for its own results. */
-enum { SMALL_MATRIX_BYTES = 4 << 10 };
-
 typedef struct pending_matrix {
     matrix_part part;
     const float *factors;
@@ -26,6 +22,7 @@ typedef struct compiler {
 
     const plan_loop *loop;
     stream_place *places; /* by value */
+    int *uses;            /* likewise; a register's are all in one step */
 } compiler;
 
 static void require(const compiler *pass, bool holds)
@@ -135,6 +132,54 @@ static void add_instruction(compiler *pass, const plan_instruction *planned)
         add_action(pass, action, false);
 }
 
+/* The last activation whose result only instruction `at` reads, as one of its two factors; or NULL.
+ */
+static plan_instruction *activation_before(const compiler *pass, plan_instruction *list, int at)
+{
+    enum { FARTHEST = 16 };
+    const plan_instruction *user = &list[at];
+    const plan_value *values = pass->loop->values.items;
+    if (user->function != ANYRNN_MULTIPLY && user->function != FN_MULTIPLY_ADD)
+        return NULL;
+    for (int i = at - 1; i >= 0 && i >= at - FARTHEST; i--) {
+        plan_instruction *each = &list[i];
+        int made = each->result;
+        if ((made == user->operands[0] || made == user->operands[1]) && pass->uses[made] == 1 &&
+            values[made].place == PLACE_REGISTER &&
+            (each->function == ANYRNN_SIGMOID || each->function == ANYRNN_TANH))
+            return each;
+    }
+    return NULL;
+}
+
+static void merge_into(plan_instruction *user, plan_instruction *activation)
+{
+    bool adds = user->function == FN_MULTIPLY_ADD;
+    user->function = activation->function == ANYRNN_TANH
+                         ? (adds ? FN_TANH_TIMES_PLUS : FN_TANH_TIMES)
+                         : (adds ? FN_SIGMOID_TIMES_PLUS : FN_SIGMOID_TIMES);
+    user->operands[1] = user->operands[user->operands[0] == activation->result];
+    user->operands[0] = activation->operands[0];
+    activation->function = NONE;
+}
+
+static void add_fused_step(compiler *pass, const plan_step *step)
+{
+    int count = step->instructions.count;
+    plan_instruction *list = AR_NEW(pass->scope, plan_instruction, count);
+    for (int i = 0; i < step->reads.count; i++)
+        pass->uses[step->reads.items[i]]++;
+    for (int i = 0; i < count; i++) {
+        list[i] = step->instructions.items[i];
+        plan_instruction *activation = activation_before(pass, list, i);
+        if (activation)
+            merge_into(&list[i], activation);
+    }
+    for (int i = 0; i < count; i++)
+        if (list[i].function != NONE)
+            add_instruction(pass, &list[i]);
+}
+
 static stream_place line_of(stream_place place, int64_t line)
 {
     place.offset += line * LINE;
@@ -183,7 +228,7 @@ static void add_product(compiler *pass, const matrix_part *part, stream_place te
     stream_product product = ar_size_product(program, part);
     product.lines = list_lines(pass, part, product.panel_count, is_first);
     int64_t bytes = ar_times(product.panel_count, product.panel_bytes);
-    bool is_whole = !recurrent && bytes > SMALL_MATRIX_BYTES;
+    bool is_whole = !recurrent;
     const float *factors = NULL;
     if (program->weights == ANYRNN_INT8) {
         factors = ar_balance_depths(pass->scope, part);
@@ -235,16 +280,17 @@ static void add_step(compiler *pass, const plan_step *step, bool recurrent)
         add_link(pass, &program->writes, step, step->reads.items[0], HOME_OUTPUT);
     else if (step->kind == STEP_PRODUCT)
         add_product_step(pass, step, recurrent);
+    else if (step->kind == STEP_FUSED)
+        add_fused_step(pass, step);
     else
-        require(pass, step->kind == STEP_FUSED);
-    for (int i = 0; i < step->instructions.count; i++)
-        add_instruction(pass, &step->instructions.items[i]);
+        require(pass, false);
 }
 
 static void add_loop(compiler *pass, const plan_loop *loop)
 {
     const plan_step *steps = loop->steps.items;
     pass->loop = loop;
+    pass->uses = AR_NEW(pass->scope, int, loop->values.count);
     place_values(pass);
     for (int s = 0; s < loop->steps.count && steps[s].kind == STEP_INITIAL; s++)
         add_link(pass, &pass->program->states, &steps[s], steps[s].writes.items[0], HOME_INPUT);

@@ -30,6 +30,12 @@ INLINE void map_row(vector_function *function, const stream_action *action, char
     } while (out < end);
 }
 
+#define MERGED(X)                                                                                  \
+    X(FN_SIGMOID_TIMES, vector_sigmoid(a) * b)                                                     \
+    X(FN_TANH_TIMES, vector_tanh(a) * b)                                                           \
+    X(FN_SIGMOID_TIMES_PLUS, multiply_add(vector_sigmoid(a), b, c))                                \
+    X(FN_TANH_TIMES_PLUS, multiply_add(vector_tanh(a), b, c))
+
 #define DEFINE_ROUTINE(name, expression)                                                           \
     DEFINE_FUNCTION(name, expression)                                                              \
     static void run_##name(const stream_action *action, char *memory, int64_t row)                 \
@@ -37,6 +43,7 @@ INLINE void map_row(vector_function *function, const stream_action *action, char
         map_row(evaluate_##name, action, memory, row);                                             \
     }
 ELEMENTWISE(DEFINE_ROUTINE)
+MERGED(DEFINE_ROUTINE)
 DEFINE_ROUTINE(rare, lane_by_lane(rare, a, b))
 
 static void mix_columns(const stream_action *action, char *memory, int64_t row)
@@ -50,6 +57,7 @@ static stream_routine *routine_for(int function)
 {
     switch (function) {
         ELEMENTWISE(ROUTINE_CASE)
+        MERGED(ROUTINE_CASE)
     default:
         return ar_mixes_columns(function) ? mix_columns : run_rare;
     }

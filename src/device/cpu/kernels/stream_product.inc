@@ -54,7 +54,8 @@ INLINE void float_tile(stream_tile tile, bool is_half)
     {
         sums[r][v] = load_addend(tile, r, v);
     }
-    for (int64_t k = 0; k < tile.action->product.depth; k++) {
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < tile.action->product.depth; k++)
+    {
         FOR_EACH_SUM(tile, r, v)
         {
             vec weights = is_half ? load_halves(weights_for(tile, v, k, 2))
