@@ -57,10 +57,10 @@ static anyrnn_function *compose_model(const anyrnn_layer *lstm)
     anyrnn_function *recurrence;
     check(anyrnn_layer_function(lstm, &ragged, &recurrence, &error));
     anyrnn_part parts[] = {
-        {.function = parse("embed")},
-        {.function = recurrence, .wires = "input=Embedded lengths=Lengths output=States"},
-        {.function = parse("attend")},
-        {.function = parse("classify")},
+        {sizeof(anyrnn_part), .function = parse("embed")},
+        {sizeof(anyrnn_part), recurrence, .wires = "input=Embedded lengths=Lengths output=States"},
+        {sizeof(anyrnn_part), .function = parse("attend")},
+        {sizeof(anyrnn_part), .function = parse("classify")},
     };
     return compose(parts, 4, "Loss Chances");
 }
@@ -75,12 +75,12 @@ static anyrnn_function *compose_step(const anyrnn_function *model, const char *c
         snprintf(list + strlen(list), LINE - strlen(list), "%s ", p);
         snprintf(wires[i], LINE, "Value=%s Gradient=d%s Mean=mean_%s Square=square_%s", p, p, p, p);
         snprintf(updates[i], LINE, "NextValue=%s NextMean=mean_%s NextSquare=square_%s", p, p, p);
-        parts[1 + i] = (anyrnn_part){parse("adam"), wires[i], updates[i]};
+        parts[1 + i] = (anyrnn_part){sizeof *parts, parse("adam"), wires[i], updates[i]};
     }
     anyrnn_gradient_options options = {sizeof options, list, "Loss", .keep_results = 1};
     anyrnn_function *gradient;
     check(anyrnn_function_differentiate(model, &options, &gradient, &error));
-    parts[0] = (anyrnn_part){.function = gradient};
+    parts[0] = (anyrnn_part){sizeof *parts, .function = gradient};
     return compose(parts, 1 + PARAMETERS, "");
 }
 

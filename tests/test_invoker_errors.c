@@ -37,17 +37,10 @@ TEST(bad_gradients_are_refused)
     ASSERT_INVALID(try_gradient(differentiate(product, "A", false), "A", NULL, 1), "dA twice");
 }
 
-static anyrnn_status try_composing(const char *outputs, int64_t count, const anyrnn_part *parts)
-{
-    anyrnn_function *function;
-    anyrnn_composition composition = {sizeof composition, parts, count, outputs};
-    return anyrnn_function_compose(&composition, &function, &test_error);
-}
-
 TEST(bad_compositions_are_refused)
 {
     anyrnn_function *f = parse_function(times);
-    const anyrnn_part plain = {.function = f};
+    const short_part plain = {.function = f};
     ASSERT_INVALID(try_composing(NULL, 0, &plain), "count of 0");
     ASSERT_INVALID(try_composing(NULL, PARTS(plain, {0})), "parts[1].function is NULL");
     ASSERT_INVALID(try_composing(NULL, PARTS({f, "A = X", NULL})), "\"A\", expected OWN=OUTER");
@@ -65,6 +58,10 @@ TEST(bad_compositions_are_refused)
     ASSERT_INVALID(try_composing("A", 1, &plain), "outputs names A, expected a part's output: C");
     ASSERT_INVALID(try_composing("C C", 1, &plain), "names C twice");
     ASSERT_INVALID(try_composing("", 1, &plain), "no outputs or updates");
+
+    anyrnn_part parts[] = {{sizeof(anyrnn_part), f, "C=D", NULL}, {.function = f}};
+    anyrnn_composition both = {sizeof both, parts, 2, NULL};
+    ASSERT_INVALID(anyrnn_function_compose(&both, &f, &test_error), "parts[1].size is 0");
 }
 
 TEST(functions_that_would_unfold_without_bound_are_refused_at_once)

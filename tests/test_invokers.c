@@ -135,6 +135,45 @@ TEST(every_update_sees_the_old_contents)
     ASSERT_HOLDS(second, ANYRNN_INT16, int16_t, 300, -7);
 }
 
+TEST(tuples_pass_between_parts_that_are_text)
+{
+    anyrnn_function *pair = parse_function("function (X) -> (T) { T = tuple(X * X, X + 1); }");
+    anyrnn_function *gap =
+        parse_function("function (T) -> (Y) { Y = element(T, 0) - element(T, 1); }");
+    anyrnn_function *both = compose(NULL, PARTS({pair, NULL, NULL}, {gap, NULL, NULL}));
+    const anyrnn_function *functions[] = {
+        differentiate(both, "X", true),
+        compose("T Y", PARTS({pair, NULL, NULL}, {gap, NULL, NULL})),
+        compose(NULL, PARTS({pair, NULL, NULL}, {both, "X=T", NULL}))};
+    for (int i = 0; i < 3; i++) {
+        anyrnn_invoker *invoker = create_invoker(functions[i]);
+        bind_input(invoker, "X", ANYRNN_FLOAT32, ANYRNN_SHAPE(2), (float[]){3, 5});
+        if (i > 0) {
+            ASSERT_INVALID(anyrnn_invoker_run(invoker, &test_error), "T is a tuple of 2");
+            continue;
+        }
+        anyrnn_tensor *values = bind_output(invoker, "Y");
+        anyrnn_tensor *slopes = bind_output(invoker, "dX");
+        invoke(invoker);
+        ASSERT_FLOATS(values, 5, 19);
+        ASSERT_FLOATS(slopes, 5, 9);
+    }
+}
+
+/* As from a program that was built with a later header. */
+TEST(parts_may_be_larger_structs)
+{
+    anyrnn_function *same = parse_function(copy), *both;
+    struct {
+        anyrnn_part known;
+        int64_t added;
+    } parts[] = {{{sizeof parts[0], same, "X=A Y=B", NULL}, 0},
+                 {{sizeof parts[0], same, "X=B Y=C", NULL}, 0}};
+    anyrnn_composition composition = {sizeof composition, &parts[0].known, 2, NULL};
+    ASSERT_OK(anyrnn_function_compose(&composition, &both, &test_error));
+    assert_string_equal(anyrnn_function_output(keep_function(both), 0), "C");
+}
+
 TEST(an_update_converts_any_type_to_any_other)
 {
     needs_cpu("a GPU takes a second to compile each");
@@ -257,7 +296,7 @@ static anyrnn_status try_everything(float *result)
     anyrnn_tensor *tensor = NULL;
     anyrnn_source source = {.size = sizeof source, .text = square};
     anyrnn_array array = {sizeof array, ANYRNN_FLOAT32, 0, NULL, &(float){3}};
-    anyrnn_part part = {.updates = "dI=I"};
+    anyrnn_part part = {sizeof part, .updates = "dI=I"};
     anyrnn_composition composition = {sizeof composition, &part, 1, NULL};
     anyrnn_error *error = &test_error;
     bool failed = anyrnn_function_parse(&source, &parsed, error) ||
@@ -383,6 +422,8 @@ int main(void)
         INVOKING_TEST(empty_tensors_go_through_functions_gradients_and_updates),
         INVOKING_TEST(numbers_and_arrays_are_read_by_each_invocation),
         INVOKING_TEST(every_update_sees_the_old_contents),
+        INVOKING_TEST(tuples_pass_between_parts_that_are_text),
+        INVOKING_TEST(parts_may_be_larger_structs),
         INVOKING_TEST(an_update_converts_any_type_to_any_other),
         INVOKING_TEST(a_gradient_counts_only_the_uses_within_its_function),
         INVOKING_TEST(a_gradient_of_a_composition_can_be_differentiated_again),

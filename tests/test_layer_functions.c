@@ -206,6 +206,31 @@ TEST(a_layers_function_applies_in_a_graph_with_dimensions)
     heap_release(&heap);
 }
 
+/* The output is the running sum of x w. The gradient of its total by x counts the steps left. */
+TEST(a_cell_in_tile_makes_a_function_too)
+{
+    anyrnn_layer_options options = {.size = sizeof options, .input_size = 1, .hidden_size = 1};
+    options.function =
+        parse_function("function (X[N, I], Sum[N, H], Count[N, 2], W[H, I]) -> (Y, Sum', Count') {"
+                       "    Sum' = Sum + linear(X, W); Count' = Count + 1; Y = concat(Sum', "
+                       "slice(Count', 0, 1)); }");
+    anyrnn_invoker *invoker = create_invoker(
+        differentiate(function_of(&options, ANYRNN_BATCH_MAJOR, "lengths"), "input W_l0", true));
+    bind_input(invoker, "input", ANYRNN_FLOAT32, ANYRNN_SHAPE(2, 3, 1),
+               (float[]){1, 2, 3, 4, 5, 6});
+    bind_input(invoker, "lengths", ANYRNN_INT64, ANYRNN_SHAPE(2), (int64_t[]){3, 1});
+    bind_input(invoker, "W_l0", ANYRNN_FLOAT32, ANYRNN_SHAPE(1, 1), (float[]){10});
+    anyrnn_tensor *output = bind_output(invoker, "output");
+    anyrnn_tensor *counts = bind_output(invoker, "final_cell");
+    anyrnn_tensor *by_input = bind_output(invoker, "dinput");
+    anyrnn_tensor *by_weight = bind_output(invoker, "dW_l0");
+    invoke(invoker);
+    ASSERT_FLOATS(output, 10, 1, 30, 2, 60, 3, 40, 1, 0, 0, 0, 0);
+    ASSERT_FLOATS(counts, 3, 3, 1, 1);
+    ASSERT_FLOATS(by_input, 30, 20, 10, 10, 0, 0);
+    ASSERT_FLOATS(by_weight, 1 + 3 + 6 + 4);
+}
+
 TEST(wrong_options_and_inputs_are_refused_by_name)
 {
     anyrnn_layer *layer;
@@ -242,6 +267,7 @@ int main(void)
         INVOKING_TEST(a_stack_with_every_input_and_its_gradients_match_the_reference),
         INVOKING_TEST(batch_major_rows_are_sequences_and_no_steps_keep_the_state),
         INVOKING_TEST(a_layers_function_applies_in_a_graph_with_dimensions),
+        INVOKING_TEST(a_cell_in_tile_makes_a_function_too),
         INVOKING_TEST(wrong_options_and_inputs_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -90,6 +90,7 @@ static const struct {
     {"Y = `element(tuple(X), 1);", "expected 0 to 0"},
     {"Y = `prng_step(X, 2);", "expected a uint32 matrix"},
     {"Y = `assert_square(D == 5);", "assert_square fails"},
+    {"Unused = assert_square(D == 5); Checked = `assert(D == 5); Y = X;", "assert fails"},
     {"Y[i, j : T`] = +(X[i, j]);", "2 indices and 1 sizes"},
     {"Y[i : T] = `(X[i, j]);", "expected an aggregation"},
     {"Y[i : T] = +(X[i, j] `- X[i, j]);", "a term is"},
@@ -196,6 +197,7 @@ TEST(limits_hold_as_stated)
     ASSERT_INVALID(try_repeating("X", "", 100), "101 characters, expected at most 100");
     ASSERT_OK(try_repeating(" ", "", (1 << 20) - 30));
     ASSERT_INVALID(try_repeating(" ", "", 1 << 20), "expected at most 1048576");
+    ASSERT_INVALID(try_text("function (X) -> (X, X) {}"), "X is listed twice");
     ASSERT_OK(try_chain(32, false));
     ASSERT_INVALID(try_chain(33, false), "at most 32 levels");
     ASSERT_INVALID(try_chain(30, true), "with its calls expanded");

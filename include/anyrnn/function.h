@@ -51,6 +51,7 @@ ANYRNN_API anyrnn_status anyrnn_function_differentiate(const anyrnn_function *fu
 /* One call within a composition. Both lists may be NULL. Their members read OWN=OUTER: a name of
  * the function, then one of the composition. */
 typedef struct anyrnn_part {
+    size_t size;
     const anyrnn_function *function;
     /* Renames inputs and outputs. Those left out keep their names. */
     const char *wires;

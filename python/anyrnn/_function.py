@@ -49,9 +49,10 @@ def _bind_inputs(invoker: Handle, given: dict[str, Any]) -> list[NDArray[Any]]:
     arrays = {name: _as_array(name, x) for name, x in given.items() if not _is_number(x)}
     for name, array in arrays.items():
         _bind(invoker, name, array)
-    for name in given.keys() - arrays.keys():
-        # Numbers get the types of Tile's literals, but lose nothing beside float64.
-        is_double = any(array.dtype == np.float64 for array in arrays.values())
+    numbers = given.keys() - arrays.keys()
+    # Numbers get the types of Tile's literals, but lose nothing beside float64.
+    is_double = numbers and any(array.dtype == np.float64 for array in arrays.values())
+    for name in numbers:
         dtype = "int32" if type(given[name]) is int else "float64" if is_double else "float32"
         check(c.anyrnn_invoker_bind_number, invoker, name.encode(), TYPES[dtype], given[name])
     return list(arrays.values())

@@ -39,6 +39,11 @@ static inline int64_t ar_round_up(int64_t size, int64_t unit)
     return ar_divide_up(size, unit) * unit;
 }
 
+static inline int64_t ar_common_divisor(int64_t a, int64_t b)
+{
+    return b == 0 ? ar_max(a, -a) : ar_common_divisor(b, a % b);
+}
+
 /* Takes `bytes` of some memory after the `used` ones, and returns where they start. */
 static inline int64_t ar_claim(int64_t *used, int64_t bytes, int64_t alignment)
 {

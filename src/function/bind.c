@@ -13,7 +13,9 @@ static anyrnn_status set_up(anyrnn_invoker *invoker, anyrnn_device *device, anyr
     invoker->forms = calloc(room, sizeof *invoker->forms);
     invoker->numbers = calloc(room, sizeof *invoker->numbers);
     invoker->addresses = calloc(room, sizeof *invoker->addresses);
-    if (!invoker->bindings || !invoker->forms || !invoker->numbers || !invoker->addresses)
+    invoker->by_address = calloc(room, sizeof(binding *));
+    if (!invoker->bindings || !invoker->forms || !invoker->numbers || !invoker->addresses ||
+        !invoker->by_address)
         return AR_NO_MEMORY(error, room * sizeof *invoker->bindings, "an invoker");
     AR_TRY(ar_device_acquire(device, &invoker->device, error));
 
@@ -21,9 +23,9 @@ static anyrnn_status set_up(anyrnn_invoker *invoker, anyrnn_device *device, anyr
     for (int i = 0; i < invoker->binding_count; i++)
         invoker->bindings[i] =
             (binding){i < inputs ? function->inputs.items[i] : function->outputs.items[i - inputs],
-                      i >= inputs};
+                      i < inputs ? USE_READ : USE_OUTPUT};
     for (int i = 0; i < function->updated.count; i++)
-        invoker->bindings[function->updated.items[i]].is_written = true;
+        invoker->bindings[function->updated.items[i]].use = USE_UPDATE;
     return ANYRNN_OK;
 }
 
@@ -61,6 +63,7 @@ void anyrnn_invoker_destroy(anyrnn_invoker *invoker)
     free(invoker->forms);
     free(invoker->numbers);
     free(invoker->addresses);
+    free(invoker->by_address);
     free(invoker);
 }
 
@@ -78,7 +81,7 @@ static anyrnn_status find_binding(anyrnn_invoker *invoker, const char *name, bin
                           name, ar_names_text(&function->inputs).text,
                           ar_names_text(&function->outputs).text);
     *found = &invoker->bindings[input >= 0 ? input : function->inputs.count + output];
-    if (input >= 0 && (*found)->is_written && kind != BOUND_TENSOR)
+    if ((*found)->use == USE_UPDATE && kind != BOUND_TENSOR)
         return AR_INVALID(error, "%s has an update, expected a tensor for it", name);
     if (output >= 0 && kind == BOUND_NUMBER)
         return AR_INVALID(error, "%s is an output, expected a tensor or an array for it", name);
@@ -138,7 +141,7 @@ anyrnn_status anyrnn_invoker_bind_array(anyrnn_invoker *invoker, const char *nam
 
 static bool holds_exactly(anyrnn_type type, double number)
 {
-    int bits = type == ANYRNN_BOOL ? 1 : 8 * (int)ar_type_bytes(type) - !ar_is_unsigned(type);
+    int bits = ar_integer_bits(type) - !ar_is_unsigned(type);
     double limit = ldexp(1, bits);
     return number == floor(number) && number < limit &&
            number >= (ar_is_unsigned(type) ? 0 : -limit);

@@ -15,6 +15,27 @@ typedef struct wiring {
     int_list inputs, outputs, updates;
 } wiring;
 
+static void forbid_tuples(tile_tensor *values, const int_list *listed)
+{
+    for (int i = 0; i < listed->count; i++)
+        values[listed->items[i]].may_be_tuple = false;
+}
+
+/* Between parts that are text, as PlaidML's programs pass on the result of prng_step. */
+static void allow_tuples(const anyrnn_function *function, tile_tensor *values)
+{
+    const wiring *wired = function->details;
+    for (int c = 0; c < function->callees.count; c++) {
+        const anyrnn_function *callee = function->callees.items[c];
+        for (int i = 0; callee->tile && i < callee->outputs.count; i++)
+            values[wired->calls[c].first_result + i].may_be_tuple = true;
+        if (!callee->tile)
+            forbid_tuples(values, &wired->calls[c].arguments);
+    }
+    forbid_tuples(values, &wired->outputs);
+    forbid_tuples(values, &wired->updates);
+}
+
 static void apply_composition(anyrnn_graph *graph, const anyrnn_function *function,
                               const tile_tensor *inputs, tile_tensor *results)
 {
@@ -22,6 +43,7 @@ static void apply_composition(anyrnn_graph *graph, const anyrnn_function *functi
     tile_tensor *values = AR_NEW(graph->scope, tile_tensor, wired->value_count);
     for (int i = 0; i < wired->inputs.count; i++)
         values[wired->inputs.items[i]] = inputs[i];
+    allow_tuples(function, values);
     for (int c = 0; c < function->callees.count; c++) {
         const wired_call *call = &wired->calls[c];
         const anyrnn_function *callee = function->callees.items[c];
@@ -44,6 +66,7 @@ typedef struct composer {
     name_list computed; /* the outputs of the parts so far... */
     int_list values;    /* ...and their values */
     name_list latest;   /* those of the last part */
+    name_list updated;
 } composer;
 
 /* A list of OWN=OUTER. */
@@ -73,7 +96,7 @@ static pairs read_pairs(const composer *build, const char *what, const char *lis
             AR_REFUSE(made, "parts[%d].%s names %s, expected one of: %s%s%s", build->part, what,
                       own, inputs_too ? ar_names_text(&callee->inputs).text : "",
                       inputs_too ? ", " : "", ar_names_text(&callee->outputs).text);
-        AR_APPEND(&made->scope, read.own, own);
+        ar_add_name(&made->scope, &read.own, own);
         read.outer[i] = sign + 1;
     }
     return read;
@@ -92,7 +115,7 @@ static int input_named(composer *build, const char *name)
     int index = ar_place_in_list(&made->inputs, name);
     if (index >= 0)
         return index;
-    AR_APPEND(&made->scope, made->inputs, name);
+    ar_add_name(&made->scope, &made->inputs, name);
     AR_APPEND(&made->scope, build->wired->inputs, build->wired->value_count++);
     return made->inputs.count - 1;
 }
@@ -112,12 +135,11 @@ static void add_update(composer *build, const char *name, int value)
     if (ar_place_in_list(&build->computed, name) >= 0)
         AR_REFUSE(made, "parts[%d] updates %s, which is a part's output, expected an input",
                   build->part, name);
-    int input = input_named(build, name);
-    for (int i = 0; i < made->updated.count; i++)
-        if (made->updated.items[i] == input)
-            AR_REFUSE(made, "parts[%d] updates %s a second time, expected one update", build->part,
-                      name);
-    AR_APPEND(&made->scope, made->updated, input);
+    if (ar_place_in_list(&build->updated, name) >= 0)
+        AR_REFUSE(made, "parts[%d] updates %s a second time, expected one update", build->part,
+                  name);
+    ar_add_name(&made->scope, &build->updated, name);
+    AR_APPEND(&made->scope, made->updated, input_named(build, name));
     AR_APPEND(&made->scope, build->wired->updates, value);
 }
 
@@ -129,9 +151,9 @@ static void name_output(composer *build, const char *name, int value)
         AR_REFUSE(made,
                   "parts[%d] has an output %s, which is %s already, expected a wire to a new name",
                   build->part, name, is_input ? "an input" : "an output");
-    AR_APPEND(&made->scope, build->computed, name);
+    ar_add_name(&made->scope, &build->computed, name);
     AR_APPEND(&made->scope, build->values, value);
-    AR_APPEND(&made->scope, build->latest, name);
+    ar_add_name(&made->scope, &build->latest, name);
 }
 
 static void add_part(composer *build, const anyrnn_part *part)
@@ -156,7 +178,7 @@ static void add_part(composer *build, const anyrnn_part *part)
     for (int i = 0; i < updates.own.count; i++)
         add_update(build, updates.outer[i],
                    call->first_result + ar_place_in_list(&callee->outputs, updates.own.items[i]));
-    build->latest.count = 0;
+    build->latest = (name_list){0};
     for (int i = 0; i < callee->outputs.count; i++) {
         const char *own = callee->outputs.items[i];
         if (ar_place_in_list(&updates.own, own) < 0 || ar_place_in_list(&wires.own, own) >= 0)
@@ -195,8 +217,17 @@ static void define_composition(anyrnn_function *made, const void *given)
     build.wired->calls = AR_NEW(&made->scope, wired_call, options.part_count);
     made->body = apply_composition;
     made->details = build.wired;
-    for (; build.part < options.part_count; build.part++)
-        add_part(&build, &options.parts[build.part]);
+    size_t stride = options.parts->size;
+    for (; build.part < options.part_count; build.part++) {
+        anyrnn_part part;
+        const char *name = ar_format(&made->scope, "parts[%d]", build.part);
+        ar_read_options(made, name, (const char *)options.parts + build.part * stride, &part,
+                        sizeof part);
+        if (part.size != stride)
+            AR_REFUSE(made, "%s.size is %zu, expected %zu, as in parts[0]", name, part.size,
+                      stride);
+        add_part(&build, &part);
+    }
     choose_outputs(&build, options.outputs);
 }
 

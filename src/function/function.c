@@ -108,12 +108,12 @@ static void define_from_text(anyrnn_function *made, const void *given)
     made->tile = ar_parse_tile(&made->scope, source.text, length, source.file, source.entry);
     made->body = apply_text;
     for (int i = 0; ar_tile_input(made->tile, i); i++)
-        AR_APPEND(&made->scope, made->inputs, ar_tile_input(made->tile, i));
+        ar_add_name(&made->scope, &made->inputs, ar_tile_input(made->tile, i));
     for (int i = 0; ar_tile_output(made->tile, i); i++) {
         const char *name = ar_tile_output(made->tile, i);
         while (ar_has_name(made, name))
             name = ar_format(&made->scope, "%s'", name);
-        AR_APPEND(&made->scope, made->outputs, name);
+        ar_add_name(&made->scope, &made->outputs, name);
     }
 }
 

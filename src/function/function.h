@@ -11,7 +11,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-typedef AR_LIST(const char *) name_list;
+/* Grows by ar_add_name. */
+typedef struct name_list {
+    const char **items;
+    int count, capacity;
+    int *slots; /* a hash table of twice the capacity, with each name's place plus 1 */
+} name_list;
 
 /* `results` has room for the outputs, then for the value of each update. Raises in the graph. */
 typedef void function_body(anyrnn_graph *graph, const anyrnn_function *function,
@@ -61,16 +66,11 @@ static inline int ar_result_count(const anyrnn_function *function)
     return function->outputs.count + function->updated.count;
 }
 
-/* -1 if it is not there. */
-static inline int ar_place_in_list(const name_list *names, const char *name)
-{
-    for (int i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], name) == 0)
-            return i;
-    return -1;
-}
-
 /* names.c */
+/* Keeps the pointer. */
+void ar_add_name(ar_scope *scope, name_list *names, const char *name);
+/* Its first, or -1 if it is not there. */
+int ar_place_in_list(const name_list *names, const char *name);
 /* Copies the members of a list. NULL has none. */
 name_list ar_split_list(ar_scope *scope, const char *list);
 /* Among the inputs or outputs. No two of those share a name. */

@@ -78,7 +78,7 @@ static void add_output(anyrnn_function *made, const char *name)
 {
     if (ar_has_name(made, name))
         AR_REFUSE(made, "the gradient would have the name %s twice, expected once", name);
-    AR_APPEND(&made->scope, made->outputs, name);
+    ar_add_name(&made->scope, &made->outputs, name);
 }
 
 typedef struct request {

@@ -1,6 +1,8 @@
 /* invoke.c: finds the program for an invoker's bindings, checks them against it, and runs it. */
 #include "function/invoker.h"
 
+#include <stdlib.h>
+
 static bool fits(const function_instance *instance, const anyrnn_invoker *invoker)
 {
     size_t count = (size_t)invoker->function->inputs.count;
@@ -69,27 +71,44 @@ anyrnn_status anyrnn_invoker_explain(anyrnn_invoker *invoker, anyrnn_report *rep
 
 /* ---- Checks */
 
-static bool overlap(const binding *a, const binding *b)
+/* A tensor counts as the first byte of its struct, where no array can lie. */
+static uintptr_t start_of(const binding *bound)
 {
-    if (a->kind == UNBOUND || b->kind == UNBOUND || a->bytes == 0 || b->bytes == 0)
-        return false;
-    if (a->tensor || b->tensor)
-        return a->tensor == b->tensor;
-    uintptr_t first = (uintptr_t)a->host;
-    uintptr_t second = (uintptr_t)b->host;
-    return first < second + b->bytes && second < first + a->bytes;
+    return bound->tensor ? (uintptr_t)bound->tensor : (uintptr_t)bound->host;
 }
 
-/* An update leaves the old contents in place until the end, so other inputs may share its tensor.
- */
-static anyrnn_status check_overlap(const anyrnn_invoker *invoker, int written, anyrnn_error *error)
+static uintptr_t end_of(const binding *bound)
 {
-    const binding *bound = invoker->bindings;
-    bool is_output = written >= invoker->function->inputs.count;
-    for (int i = 0; i < written; i++)
-        if ((is_output || bound[i].is_written) && overlap(&bound[i], &bound[written]))
-            return AR_INVALID(error, "%s overlaps %s, expected memory of its own: it is written",
-                              bound[written].name, bound[i].name);
+    return start_of(bound) + (bound->tensor ? 1 : bound->bytes);
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    uintptr_t first = start_of(*(const binding *const *)a);
+    uintptr_t second = start_of(*(const binding *const *)b);
+    return (first > second) - (first < second);
+}
+
+static anyrnn_status check_overlaps(anyrnn_invoker *invoker, anyrnn_error *error)
+{
+    size_t count = 0;
+    for (int i = 0; i < invoker->binding_count; i++)
+        if (invoker->bindings[i].kind != UNBOUND && invoker->bindings[i].bytes > 0)
+            invoker->by_address[count++] = &invoker->bindings[i];
+    qsort(invoker->by_address, count, sizeof(binding *), compare_starts);
+    const binding *furthest[USE_OUTPUT + 1] = {0}; /* of each use, the one that ends last so far */
+    for (size_t i = 0; i < count; i++) {
+        const binding *next = invoker->by_address[i];
+        for (unsigned use = USE_OUTPUT - next->use; use <= USE_OUTPUT; use++) {
+            const binding *other = furthest[use];
+            if (other && end_of(other) > start_of(next)) /* outputs are listed last */
+                return AR_INVALID(
+                    error, "%s overlaps %s, expected memory of its own: it is written",
+                    (next > other ? next : other)->name, (next > other ? other : next)->name);
+        }
+        if (!furthest[next->use] || end_of(next) > end_of(furthest[next->use]))
+            furthest[next->use] = next;
+    }
     return ANYRNN_OK;
 }
 
@@ -100,7 +119,7 @@ static anyrnn_status check_bindings(anyrnn_invoker *invoker, anyrnn_error *error
     bool has_effect = false;
     for (int i = 0; i < invoker->binding_count; i++) {
         const binding *bound = &invoker->bindings[i];
-        if (!bound->is_written || bound->kind == UNBOUND)
+        if (bound->use == USE_READ || bound->kind == UNBOUND)
             continue;
         has_effect = true;
         const array_form *given = &invoker->forms[i];
@@ -108,8 +127,8 @@ static anyrnn_status check_bindings(anyrnn_invoker *invoker, anyrnn_error *error
         if (memcmp(given, needed, sizeof *given) != 0)
             return AR_INVALID(error, "output %s is bound to %s, expected %s", bound->name,
                               ar_form_text(given).text, ar_form_text(needed).text);
-        AR_TRY(check_overlap(invoker, i, error));
     }
+    AR_TRY(check_overlaps(invoker, error));
     if (!has_effect)
         return AR_INVALID(error, "no output is bound, expected at least one of: %s",
                           ar_names_text(&invoker->function->outputs).text);
@@ -140,7 +159,7 @@ static anyrnn_status stage(anyrnn_device *device, binding *bound, anyrnn_error *
         AR_TRY(device->table->allocate(device, bound->bytes, &bound->staged, error));
         bound->staged_capacity = bound->bytes;
     }
-    if (!bound->is_written && !bound->is_staged)
+    if (bound->use == USE_READ && !bound->is_staged)
         AR_TRY(device->table->copy_in(device, bound->staged, bound->host, bound->bytes, error));
     bound->is_staged = bound->kind == BOUND_NUMBER;
     return ANYRNN_OK;
@@ -192,7 +211,7 @@ static anyrnn_status deliver_results(anyrnn_invoker *invoker, anyrnn_error *erro
     }
     for (int i = 0; device->table->is_gpu && i < invoker->binding_count; i++) {
         const binding *bound = &invoker->bindings[i];
-        if (bound->is_written && bound->kind == BOUND_ARRAY && bound->bytes > 0)
+        if (bound->use == USE_OUTPUT && bound->kind == BOUND_ARRAY && bound->bytes > 0)
             AR_TRY(
                 device->table->copy_out(device, bound->host, bound->staged, bound->bytes, error));
     }

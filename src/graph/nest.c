@@ -279,18 +279,13 @@ static void rename_level(solver *pass, int level, const linear *value)
 
 /* ---- Placing the variables */
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b == 0 ? llabs(a) : common_divisor(b, a % b);
-}
-
 /* How many values the limit leaves its variables, once they are made one; 0 if it has none. */
 static int64_t values_left(const solver *pass, const nest_limit *limit, int *variables)
 {
     int64_t step = 0;
     *variables = 0;
     for (int v = pass->made->level_count; v < pass->variable_count; v++) {
-        step = common_divisor(step, limit->value.of_level[v]);
+        step = ar_common_divisor(step, limit->value.of_level[v]);
         *variables += limit->value.of_level[v] != 0;
     }
     if (step == 0)

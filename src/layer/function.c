@@ -188,7 +188,9 @@ static void define_from_layer(anyrnn_function *made, const void *context)
     if (options.layout != ANYRNN_TIME_MAJOR && options.layout != ANYRNN_BATCH_MAJOR)
         AR_REFUSE(made, "layout is %d, expected ANYRNN_TIME_MAJOR or ANYRNN_BATCH_MAJOR",
                   (int)options.layout);
-    name_list optional = {(const char **)role_names + 1, INITIAL + layer->states - 1};
+    name_list optional = {0};
+    for (int role = INPUT + 1; role < INITIAL + layer->states; role++)
+        ar_add_name(&made->scope, &optional, role_names[role]);
     name_list chosen = ar_split_list(&made->scope, options.inputs);
     for (int i = 0; i < chosen.count; i++)
         if (ar_place_in_list(&optional, chosen.items[i]) < 0)
@@ -201,12 +203,13 @@ static void define_from_layer(anyrnn_function *made, const void *context)
         bool is_used = role == INPUT || ar_place_in_list(&chosen, role_names[role]) >= 0;
         details->places[role] = is_used ? made->inputs.count : -1;
         if (is_used)
-            AR_APPEND(&made->scope, made->inputs, role_names[role]);
+            ar_add_name(&made->scope, &made->inputs, role_names[role]);
     }
     details->first_parameter = made->inputs.count;
     for (int i = 0; i < layer->parameter_count; i++)
-        AR_APPEND(&made->scope, made->inputs, layer->parameters[i].shown.name);
-    made->outputs = (name_list){(const char **)output_names, 1 + layer->states};
+        ar_add_name(&made->scope, &made->inputs, layer->parameters[i].shown.name);
+    for (int i = 0; i <= layer->states && i <= MOST_STATES; i++)
+        ar_add_name(&made->scope, &made->outputs, output_names[i]);
     made->body = apply_layer;
     made->details = details;
     atomic_fetch_add(&layer->borrowers, 1);

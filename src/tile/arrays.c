@@ -1,12 +1,11 @@
 /* arrays.c: the built-in functions that measure, rearrange and reduce tensors.
  *
- * The graph's own rearrangements move floats, so wide integers go through contractions. */
+ * The graph's own rearrangements move floats, so wide integers go through contractions, or in
+ * digits that floats hold. */
 #include "base/sizes.h"
 #include "tile/values.h"
 
 #include <math.h>
-
-enum { MOST_PARTS = 1024 };
 
 static node *node_of(evaluation *run, const tile_value *x)
 {
@@ -125,6 +124,22 @@ static tile_value describe_joined(evaluation *run, const tile_value *const *part
     return joined;
 }
 
+/* In halves, so that no element is copied many times. */
+static const tile_value *concat_exactly(evaluation *run, const tile_value *const *parts, int count,
+                                        anyrnn_type type)
+{
+    if (count == 1)
+        return ar_cast(run, parts[0], type);
+    const tile_value *halves[] = {concat_exactly(run, parts, count / 2, type),
+                                  concat_exactly(run, parts + count / 2, count - count / 2, type)};
+    if (!halves[0]->node || !halves[1]->node)
+        return halves[!halves[0]->node];
+    shape to = describe_joined(run, halves, 2).shape;
+    node *left = shift_exactly(run, halves[0], 0, NULL, &to, type);
+    return ar_tensor_value(
+        run, shift_exactly(run, halves[1], fixed_width(run, halves[0]), left, &to, type), type);
+}
+
 static const tile_value *concat(evaluation *run, const tile_value *const *parts, int count)
 {
     tile_value joined = describe_joined(run, parts, count);
@@ -139,12 +154,7 @@ static const tile_value *concat(evaluation *run, const tile_value *const *parts,
         return moved(run, &joined,
                      ar_concat(run->graph, nodes.items, nodes.count, last_axis(run, &joined)));
     }
-    node *filled = NULL;
-    int64_t start = 0;
-    for (int i = 0; i < count; start += fixed_width(run, parts[i++]))
-        if (parts[i]->node)
-            filled = shift_exactly(run, parts[i], start, filled, &joined.shape, joined.type);
-    return ar_tensor_value(run, filled, joined.type);
+    return concat_exactly(run, parts, count, joined.type);
 }
 
 const tile_value *ar_call_concat(const builtin_call *call)
@@ -260,25 +270,51 @@ static node *stored_indices(evaluation *run, const tile_value *indices, int64_t 
     return is_ready ? indices->node : clamped_indices(run, indices, rows);
 }
 
-/* Compares every index with every row of the table. */
-static const tile_value *look_up_exactly(evaluation *run, const tile_value *from,
-                                         const tile_value *indices, const shape *to, bool gathers)
+/* Integers go through the graph's lookups in digits of this many bits, whose sums floats hold. The
+ * lowest carries the gradient. */
+static const tile_value *look_up_digits(evaluation *run, const tile_value *from, node *indices,
+                                        const shape *to, bool gathers, int bits)
 {
-    const shape *table = gathers ? &from->shape : to;
+    anyrnn_graph *graph = run->graph;
+    const anyrnn_type wide = ANYRNN_INT64;
+    node *width = ar_exact_number(graph, bits);
+    node *rest = ar_exact_node(run, from, wide);
+    node *total = ar_exact_number(graph, 0);
+    double magnitude = fmax(-from->range.low, from->range.high);
+    for (int shift = 0; rest; shift += bits) {
+        node *digit = rest;
+        rest = magnitude > ldexp(1, shift + bits)
+                   ? ar_exact(graph, FN_SHIFT_RIGHT, wide, digit, width, NULL)
+                   : NULL;
+        if (rest)
+            digit = ar_exact(graph, ANYRNN_SUBTRACT, wide, digit,
+                             ar_exact(graph, FN_SHIFT_LEFT, wide, rest, width, NULL), NULL);
+        node *found =
+            gathers ? ar_gather(graph, digit, indices) : ar_scatter(graph, digit, indices, to);
+        if (shift > 0)
+            found =
+                ar_exact(graph, FN_SHIFT_LEFT, wide, found, ar_exact_number(graph, shift), NULL);
+        total = ar_exact(graph, ANYRNN_ADD, wide, total, found, NULL);
+    }
+    return ar_cast(run, ar_tensor_value(run, total, wide), from->type);
+}
+
+/* Compares every index with every row of the table. */
+static const tile_value *scatter_by_comparing(evaluation *run, const tile_value *from,
+                                              const tile_value *indices, const shape *table)
+{
     int64_t outer = indices->shape.rank;
     contraction form = {AGGREGATE_SUM, FN_WHERE_EQUAL, ANYRNN_INT64, (int)(table->rank + outer), 3};
-    affine *table_axes = gathers ? form.operands[2] : form.result;
-    affine *array_axes = gathers ? form.result : form.operands[2];
-    number_axes(table_axes, table->rank, 0);
-    number_axes(array_axes, outer, table->rank);
-    number_axes(array_axes + outer, table->rank - 1, 1);
+    number_axes(form.result, table->rank, 0);
     number_axes(form.operands[0], outer, table->rank);
     number_axes(form.operands[1], 1, 0);
+    number_axes(form.operands[2], outer, table->rank);
+    number_axes(form.operands[2] + outer, table->rank - 1, 1);
     shape rows = {1, {table->sizes[0]}};
     node *operands[] = {clamped_indices(run, indices, rows.sizes[0]),
                         ar_tabulate(run->graph, &form.operands[1][0], &rows, ANYRNN_INT64),
                         ar_exact_node(run, from, ANYRNN_INT64)};
-    node *sums = ar_contract(run->graph, &form, operands, NULL, to);
+    node *sums = ar_contract(run->graph, &form, operands, NULL, table);
     return ar_cast(run, ar_tensor_value(run, sums, ANYRNN_INT64), from->type);
 }
 
@@ -291,9 +327,9 @@ const tile_value *ar_call_gather(const builtin_call *call)
     shape to = join_axes(run, indices->shape, &table->shape, 1);
     if (ar_is_empty(&to))
         return ar_zeros_value(run, &to, table->type);
-    if (!ar_is_ordinary(run, table))
-        return look_up_exactly(run, table, indices, &to, true);
     node *stored = stored_indices(run, indices, table->shape.sizes[0]);
+    if (!ar_is_ordinary(run, table))
+        return look_up_digits(run, table, stored, &to, true, ar_exact_bits(run));
     return moved(run, table, ar_gather(run->graph, table->node, stored));
 }
 
@@ -313,11 +349,15 @@ const tile_value *ar_call_scatter(const builtin_call *call)
                          indices->shape.rank);
     if (ar_is_empty(&rows->shape))
         return ar_zeros_value(run, &to, rows->type);
-    if (!ar_is_float(rows->type))
-        return look_up_exactly(run, rows, indices, &to, false);
     node *stored = stored_indices(run, indices, to.sizes[0]);
-    return ar_tensor_value(run, ar_scatter(run->graph, node_of(run, rows), stored, &to),
-                           rows->type);
+    if (ar_is_float(rows->type))
+        return ar_tensor_value(run, ar_scatter(run->graph, node_of(run, rows), stored, &to),
+                               rows->type);
+    int bits =
+        ar_exact_bits(run) - (int)ceil(log2((double)ar_product_of_fixed_sizes(&indices->shape)));
+    return bits > 0 && ar_shape_is_fixed(&indices->shape)
+               ? look_up_digits(run, rows, stored, &to, false, bits)
+               : scatter_by_comparing(run, rows, indices, &to);
 }
 
 /* ---- Row by row, in floats */

@@ -80,9 +80,12 @@ static const tile_value *call_match(const builtin_call *call)
     return given[a == 1];
 }
 
+/* PlaidML drops a statement whose result nothing uses, and its own Winograd convolution has such an
+ * assertion that is false. The plain name is not PlaidML's, and is always checked. */
 static const tile_value *call_assert(const builtin_call *call)
 {
-    if (ar_read_whole(call->run, "the condition", call->arguments[0]) == 0)
+    bool is_checked = call->is_used || strcmp(call->name, "assert") == 0;
+    if (is_checked && ar_read_whole(call->run, "the condition", call->arguments[0]) == 0)
         REJECT(call->run, "%s fails, expected its condition to hold", call->name);
     return call->arguments[0];
 }
@@ -147,7 +150,7 @@ static const builtin builtins[] = {
     {"reshape", 1, 1 + MOST_AXES, ar_call_reshape},
     {"slice", 3, 3, ar_call_slice},
     {"split", 2, 2, ar_call_split},
-    {"concat", 1, MOST_OPERATIONS, ar_call_concat},
+    {"concat", 1, MOST_PARTS, ar_call_concat},
     {"gather", 2, 2, ar_call_gather},
     {"scatter", 3, 3, ar_call_scatter},
     {"matmul", 2, 2, ar_call_product, false},

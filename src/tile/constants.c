@@ -1,4 +1,5 @@
 /* constants.c: arithmetic that is done before the run: on constants, sizes and indices. */
+#include "base/sizes.h"
 #include "tile/values.h"
 
 #include <math.h>
@@ -137,16 +138,6 @@ affine ar_read_affine(evaluation *run, const char *what, const tile_value *value
     return (affine){.constant = ar_read_whole(run, what, value), .divisor = 1};
 }
 
-static int64_t common_factor(int64_t a, int64_t b)
-{
-    while (b != 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a < 0 ? -a : a;
-}
-
 enum { NUMERATORS = MOST_INDICES + MOST_SYMBOLS + 1 };
 
 static int64_t *numerator(affine *form, int i)
@@ -172,7 +163,7 @@ static const tile_value *blend(evaluation *run, affine a, int64_t a_weight, affi
     for (int i = 0; i < NUMERATORS; i++) {
         int64_t *sum = numerator(&a, i);
         *sum = plus(run, times(run, *sum, a_weight), times(run, *numerator(&b, i), b_weight));
-        factor = common_factor(factor, *sum);
+        factor = ar_common_divisor(factor, *sum);
     }
     factor = divisor < 0 ? -factor : factor;
     for (int i = 0; i < NUMERATORS; i++)

@@ -37,7 +37,7 @@ static const tile_value *run_call(evaluation *run, const operation *call,
     if (!call->builtin)
         return run_callee(run, call, arguments);
     return call->builtin->apply(
-        &(builtin_call){run, call->name, call->builtin->code, count, arguments});
+        &(builtin_call){run, call->name, call->builtin->code, count, arguments, call->is_used});
 }
 
 static const tile_value *index_variable(evaluation *run, int64_t number)
@@ -176,6 +176,8 @@ typedef struct application {
 
 static const tile_value *value_of_input(evaluation *run, const tile_tensor *given)
 {
+    if (given->tuple)
+        return given->tuple;
     if (!given->node)
         return ar_zeros_value(run, &given->shape, given->type);
     if (given->node->op == OP_NUMBER && given->type == ANYRNN_INT32)
@@ -194,6 +196,10 @@ static void apply(evaluation *run, void *context)
     const tile_value **results = call_function(run, function, arguments);
     for (int i = 0; i < function->outputs.count; i++) {
         const tile_value *result = results[i];
+        if (result->kind == VALUE_TUPLE && work->outputs[i].may_be_tuple) {
+            work->outputs[i].tuple = result;
+            continue;
+        }
         ar_point_at(run, function->outputs.items[i].value.place);
         ar_require_no_tuple(run, function->outputs.items[i].name, result);
         node *made = result->kind == VALUE_TENSOR || ar_is_ordinary(run, result)

@@ -35,6 +35,8 @@ reference ar_add_operation(parser *parse, operation added)
     if (function->operations.count == MOST_OPERATIONS)
         PARSE_ERROR(parse, added.place, "the function is too long, expected at most %d operations",
                     MOST_OPERATIONS);
+    for (int i = 0; i < added.operands.count; i++)
+        function->operations.items[added.operands.items[i].operation].is_used = true;
     AR_APPEND(parse->scope, function->operations, added);
     return (reference){function->operations.count - 1, added.place};
 }
@@ -67,6 +69,7 @@ reference ar_parse_tensor_name(parser *parse)
         PARSE_ERROR(parse, name.place,
                     "%s is not defined, expected an input, a dimension or an earlier result",
                     ar_token_text(parse, name));
+    parse->function->operations.items[found->number].is_used = true;
     return (reference){found->number, name.place};
 }
 

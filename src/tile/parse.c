@@ -4,12 +4,16 @@
 
 #include <string.h>
 
+uint64_t ar_hash_name(uint64_t seed, const char *name)
+{
+    for (const char *c = name; *c; c++)
+        seed = ar_mix64(seed) + (unsigned char)*c;
+    return ar_mix64(seed);
+}
+
 named *ar_find_name(const parser *parse, const tile_function *owner, const char *name)
 {
-    uint64_t hash = owner ? (uint64_t)owner->place + 1 : 0;
-    for (const char *c = name; *c; c++)
-        hash = ar_mix64(hash) + (unsigned char)*c;
-    for (hash = ar_mix64(hash);; hash++) {
+    for (uint64_t hash = ar_hash_name(owner ? (uint64_t)owner->place + 1 : 0, name);; hash++) {
         named *slot = &parse->names[hash % parse->name_capacity];
         if (!slot->name || (slot->owner == owner && strcmp(slot->name, name) == 0))
             return slot;
@@ -185,9 +189,14 @@ static void parse_outputs(parser *parse)
 static void find_output(parser *parse, function_output *output)
 {
     const tile_function *function = parse->function;
-    const named *found = ar_find_name(parse, function, output->name);
+    named *found = ar_find_name(parse, function, output->name);
     if (!found->name)
         PARSE_ERROR(parse, output->value.place, "the output %s is never assigned", output->name);
+    if (found->is_output)
+        PARSE_ERROR(parse, output->value.place, "the output %s is listed twice, expected once",
+                    output->name);
+    found->is_output = true;
+    function->operations.items[found->number].is_used = true;
     output->value.operation = found->number;
     const char *unprimed =
         ar_format(parse->scope, "%.*s", (int)strcspn(output->name, "'"), output->name);

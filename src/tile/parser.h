@@ -23,6 +23,7 @@ typedef struct named {
     const tile_function *owner;
     const char *name;
     int number; /* of an operation, or of a function if there is no owner */
+    bool is_output;
 } named;
 
 typedef struct parser {

@@ -14,6 +14,7 @@ enum {
     MOST_NAME_BYTES = 100,
     MOST_NESTING = 100,
     MOST_CALL_DEPTH = 32,
+    MOST_PARTS = 1024,        /* of a split or concat */
     MOST_OPERATIONS = 1 << 16 /* with every call expanded */
 };
 
@@ -83,6 +84,7 @@ typedef struct operation {
     const builtin *builtin;
     tile_function *callee;
     const written_contraction *contraction;
+    bool is_used; /* as an operand or an output, or by its name */
 } operation;
 
 typedef struct function_input {
@@ -125,6 +127,7 @@ typedef struct builtin_call {
     int code; /* the builtin's */
     int count;
     const tile_value *const *arguments;
+    bool is_used; /* its result */
 } builtin_call;
 
 struct builtin {

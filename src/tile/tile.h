@@ -13,6 +13,8 @@ typedef struct tile_function tile_function;
 const tile_function *ar_parse_tile(ar_scope *scope, const char *text, size_t length,
                                    const char *file, const char *entry);
 
+uint64_t ar_hash_name(uint64_t seed, const char *name);
+
 /* NULL past the last one. */
 const char *ar_tile_input(const tile_function *function, int index);
 const char *ar_tile_output(const tile_function *function, int index);
@@ -24,6 +26,10 @@ typedef struct tile_tensor {
     node *node;
     anyrnn_type type;
     shape shape; /* the node's; with no node, some size is 0 */
+    /* A tuple can go from one Tile function to another, in place of all the above. The caller says
+     * beforehand which outputs may be one. */
+    const struct tile_value *tuple;
+    bool may_be_tuple;
 } tile_tensor;
 
 /* Adds the function's nodes to `graph`, and raises in its scope. The inputs may have dimensions in

@@ -80,16 +80,11 @@ bool ar_is_empty(const shape *of)
     return false;
 }
 
-static int bits_of(anyrnn_type type)
-{
-    return type == ANYRNN_BOOL ? 1 : 8 * (int)ar_type_bytes(type);
-}
-
 anyrnn_type ar_common_type(anyrnn_type left, anyrnn_type right)
 {
     if (ar_is_float(left) != ar_is_float(right))
         return ar_is_float(left) ? left : right;
-    return bits_of(right) > bits_of(left) ? right : left;
+    return ar_integer_bits(right) > ar_integer_bits(left) ? right : left;
 }
 
 /* At 64 bits the top is rounded up, to a number that no longer fits. */
@@ -97,7 +92,7 @@ interval ar_range_of_type(anyrnn_type type)
 {
     if (ar_is_float(type))
         return (interval){-INFINITY, INFINITY};
-    double count = ldexp(1, bits_of(type));
+    double count = ldexp(1, ar_integer_bits(type));
     return ar_is_unsigned(type) ? (interval){0, count - 1} : (interval){-count / 2, count / 2 - 1};
 }
 
@@ -108,9 +103,14 @@ bool ar_range_fits(interval range, anyrnn_type type)
            range.high < 0x1p63;
 }
 
+int ar_exact_bits(const evaluation *run)
+{
+    return run->graph->type == ANYRNN_FLOAT64 ? 53 : 24;
+}
+
 bool ar_is_small(const evaluation *run, interval range)
 {
-    double limit = run->graph->type == ANYRNN_FLOAT64 ? 0x1p53 : 0x1p24;
+    double limit = ldexp(1, ar_exact_bits(run));
     return range.low > -limit && range.high < limit;
 }
 

@@ -79,7 +79,9 @@ bool ar_is_empty(const shape *of);
 anyrnn_type ar_common_type(anyrnn_type left, anyrnn_type right);
 interval ar_range_of_type(anyrnn_type type);
 bool ar_range_fits(interval range, anyrnn_type type);
-/* Whether the graph's arithmetic holds every integer of the range. */
+/* The graph's arithmetic holds the integers up to 2 to this power. */
+int ar_exact_bits(const evaluation *run);
+/* Whether it holds every integer of the range. */
 bool ar_is_small(const evaluation *run, interval range);
 /* Whether the graph's ordinary nodes can move the value's elements without changing them. */
 bool ar_is_ordinary(const evaluation *run, const tile_value *value);

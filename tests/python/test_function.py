@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anyrnn
@@ -66,6 +67,17 @@ def test_python_numbers_lose_nothing(dtype, number, result):
 def test_a_result_has_its_operands_type(dtype):
     x = np.array([0, 3, 11], dtype)
     assert_same(anyrnn.Function(SQUARE)(x), x * x)
+
+
+def test_bfloat16_is_computed_in_float32_and_rounded_once():
+    x, w, b = (random.normal(size=size).astype(bfloat16) for size in [(5, 3), (4, 3), 4])
+    dense = anyrnn.Function(DENSE)
+    wide = [torch.tensor(np.float64(each), requires_grad=True) for each in (x, w, b)]
+    y = torch.nn.functional.linear(*wide).tanh()
+    expected = [y.detach(), *torch.autograd.grad(y.sum(), wide)]
+    for ours, theirs in zip([dense(x, w, b), *dense.grad()(x, w, b)], expected, strict=True):
+        assert ours.dtype == bfloat16
+        assert_allclose(np.float64(ours), theirs, rtol=2**-8, atol=1e-6)
 
 
 def test_an_integer_can_be_a_size_and_an_output_can_be_an_input():

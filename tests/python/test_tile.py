@@ -115,6 +115,26 @@ def test_integers_are_exact(dtype):
     assert_gives(expected, statements, A=a, B=b, C=dtype(3), Picks=picks)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])
+def test_large_integer_tables_are_looked_up_exactly(dtype):
+    """Comparing each index with each row would take minutes."""
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    table = rng.integers(info.min, info.max, 200_000, dtype, True)
+    picks = rng.integers(0, len(table), len(table))
+    picks[::2], table[::2] = 7, info.max
+    sums = np.zeros_like(table)
+    np.add.at(sums, picks, table)
+    assert_gives({"gather(A, I)": table[picks], "scatter(A, I, A)": sums}, A=table, I=picks)
+    counts = np.bincount(picks, minlength=len(table))
+    slopes = function_of(["gather(A, I) + 2 * scatter(A, I, A)"], "AI").grad("A")(table, picks)
+    np.testing.assert_array_equal(slopes, counts + 2)
+
+
+def test_many_integer_parts_and_names():
+    parts = {f"A{i}": np.full((2, i % 3), 2**40 + i) for i in range(1024)}
+    assert_gives({f"concat({', '.join(parts)})": np.concatenate([*parts.values()], 1)}, **parts)
+
+
 def test_casts():
     x = floats(-1.7, 2.9, 300.2, 0, np.nan, 1e20)
     expected = {

@@ -62,12 +62,19 @@ anyrnn_function *differentiate(const anyrnn_function *function, const char *inpu
     return keep_function(gradient);
 }
 
-anyrnn_function *compose(const char *outputs, int64_t count, const anyrnn_part *parts)
+anyrnn_status try_composing(const char *outputs, int64_t count, const short_part *parts)
 {
-    anyrnn_function *function;
-    anyrnn_composition composition = {sizeof composition, parts, count, outputs};
-    ASSERT_OK(anyrnn_function_compose(&composition, &function, &test_error));
-    return keep_function(function);
+    anyrnn_part full[MOST_OBJECTS];
+    for (int64_t i = 0; i < count; i++)
+        full[i] = (anyrnn_part){sizeof *full, parts[i].function, parts[i].wires, parts[i].updates};
+    anyrnn_composition composition = {sizeof composition, full, count, outputs};
+    return anyrnn_function_compose(&composition, &next_object()->function, &test_error);
+}
+
+anyrnn_function *compose(const char *outputs, int64_t count, const short_part *parts)
+{
+    ASSERT_OK(try_composing(outputs, count, parts));
+    return objects[object_count - 1].function;
 }
 
 anyrnn_invoker *create_invoker(const anyrnn_function *function)
@@ -113,7 +120,6 @@ size_t bytes_of_type(anyrnn_type type)
 
 void assert_holds(anyrnn_tensor *tensor, anyrnn_type type, const void *expected, size_t bytes)
 {
-
     anyrnn_array mapped = {.size = sizeof mapped};
     ASSERT_OK(anyrnn_tensor_map(tensor, ANYRNN_READ, &mapped, &test_error));
     assert_int_equal(mapped.type, type);

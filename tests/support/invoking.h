@@ -16,11 +16,18 @@ anyrnn_function *keep_function(anyrnn_function *function);
 anyrnn_function *parse_function(const char *text);
 anyrnn_function *differentiate(const anyrnn_function *function, const char *inputs,
                                bool keep_results);
-anyrnn_function *compose(const char *outputs, int64_t count, const anyrnn_part *parts);
+
+typedef struct short_part {
+    const anyrnn_function *function;
+    const char *wires, *updates;
+} short_part;
+
 /* Spells the two arguments `count, parts`. */
 #define PARTS(...)                                                                                 \
-    (int64_t)(sizeof((anyrnn_part[]){__VA_ARGS__}) / sizeof(anyrnn_part)),                         \
-        ((const anyrnn_part[]){__VA_ARGS__})
+    (int64_t)(sizeof((short_part[]){__VA_ARGS__}) / sizeof(short_part)),                           \
+        ((const short_part[]){__VA_ARGS__})
+anyrnn_function *compose(const char *outputs, int64_t count, const short_part *parts);
+anyrnn_status try_composing(const char *outputs, int64_t count, const short_part *parts);
 
 anyrnn_invoker *create_invoker(const anyrnn_function *function);
 /* `data` may be NULL for zeros. */
