@@ -10,6 +10,7 @@
 #                             (ROUNDS=2 is quicker and noisier), or on an NVIDIA GPU beside cuDNN
 #                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
 #                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
+#   make bench-contractions   time Tile's contractions beside plain products, on $ANYRNN_DEVICE
 #   make clean
 
 BUILD = build
@@ -106,7 +107,7 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda bench-opencl
+.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -132,6 +133,11 @@ bench-opencl:
 	@$(install_package) --no-build-isolation --no-index
 	@$(PEERS)/bin/python bench/opencl_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
 		--opencl $(BUILD)/bench/opencl --contractions $(BUILD)/bench/contractions $(ROWS)
+
+bench-contractions:
+	@scripts/need $(TOOLCHAIN)
+	@$(call build,$(BUILD)/bench,$(BENCH)) --target contractions
+	@$(BUILD)/bench/contractions
 
 bench-cpu:
 	@scripts/need $(TOOLCHAIN)
