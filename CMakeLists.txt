@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(anyrnn VERSION 0.1.0 LANGUAGES C)
 
 option(ANYRNN_TESTS "Build the tests, which need cmocka" OFF)
+option(ANYRNN_CJSON "Load model files, if cJSON is installed" ON)
 option(ANYRNN_WERROR "Treat warnings as errors" OFF)
 set(ANYRNN_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 

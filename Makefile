@@ -26,6 +26,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all demo test test-slow test-gpu lint bench clean
 
 TOOLCHAIN = gcc libc6-dev cmake
+LIBRARIES = libcmocka-dev libcjson-dev
 OPENCL = ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd oclgrind
 C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
 CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc' \
@@ -64,7 +65,7 @@ demo:
 	@$(BUILD)/char_lm $(if $(value TEXT),"$$TEXT_FILE",$(OWN_TEXT))
 
 test:
-	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ libcmocka-dev clang-format clang-tidy python3-venv
+	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ $(LIBRARIES) clang-format clang-tidy python3-venv
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-exclude slow)
@@ -74,7 +75,7 @@ test:
 	@$(MAKE) lint
 
 test-slow:
-	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ libcmocka-dev clang clang-tidy gcc-aarch64-linux-gnu \
+	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ $(LIBRARIES) clang clang-tidy gcc-aarch64-linux-gnu \
 		libc6-dev-arm64-cross qemu-user
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
@@ -97,7 +98,7 @@ test-gpu:
 # oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
 # cross build of test-slow.
 lint:
-	@scripts/need $(TOOLCHAIN) libcmocka-dev clang-format clang-tidy
+	@scripts/need $(TOOLCHAIN) $(LIBRARIES) clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES) $(CXX_FILES)
 	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))

@@ -24,6 +24,7 @@ file(GLOB shipped_cells CONFIGURE_DEPENDS ../cells/*.tile)
 embed_files(ar_shipped_cells ${shipped_cells})
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c plan/*.c tile/*.c layer/*.c function/*.c
+  io/*.c
   device/*.c device/cpu/*.c device/gpu/*.c device/cuda/*.c device/opencl/*.c)
 add_library(anyrnn_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ar_cuda_files.c
   ${CMAKE_CURRENT_BINARY_DIR}/ar_opencl_files.c)
@@ -66,3 +67,17 @@ foreach(library anyrnn anyrnn_static)
   target_include_directories(${library} PUBLIC ../include)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
+
+# A wheel depends on no library: there, Python's json reads the header of a model file.
+if(ANYRNN_CJSON AND NOT SKBUILD)
+  find_path(CJSON_INCLUDE_DIR cJSON.h PATH_SUFFIXES cjson)
+  find_library(CJSON_LIBRARY cjson)
+  if(CJSON_INCLUDE_DIR AND CJSON_LIBRARY)
+    set_property(SOURCE io/header.c APPEND PROPERTY COMPILE_DEFINITIONS AR_HAS_CJSON)
+    set_property(SOURCE io/header.c APPEND PROPERTY COMPILE_OPTIONS -isystem${CJSON_INCLUDE_DIR})
+    target_link_libraries(anyrnn PRIVATE ${CJSON_LIBRARY})
+    target_link_libraries(anyrnn_static PRIVATE ${CJSON_LIBRARY})
+  elseif(NOT CMAKE_CROSSCOMPILING)
+    message(NOTICE "This build can't load model files: install cJSON (libcjson-dev) and build again")
+  endif()
+endif()

@@ -7,6 +7,7 @@
 #include <anyrnn/function.h>
 #include <anyrnn/graph.h>
 #include <anyrnn/layer.h>
+#include <anyrnn/model.h>
 #include <anyrnn/stream.h>
 #include <anyrnn/weights.h>
 

@@ -35,7 +35,8 @@ typedef enum anyrnn_status {
     ANYRNN_INVALID_ARGUMENT = 1, /* the request is wrong */
     ANYRNN_UNSUPPORTED = 2,      /* the request makes sense, but this build or machine can't */
     ANYRNN_OUT_OF_MEMORY = 3,
-    ANYRNN_DEVICE_FAILED = 4 /* a GPU's driver or compiler reported an error */
+    ANYRNN_DEVICE_FAILED = 4, /* a GPU's driver or compiler reported an error */
+    ANYRNN_FILE_FAILED = 5    /* the system could not read or write a file */
 } anyrnn_status;
 
 /* Written only on failure. The message names the argument, its value and what was expected. */

@@ -1,9 +1,21 @@
 """Fast recurrent layers. This module works on NumPy arrays; see also anyrnn.torch."""
 
 from ._cells import cell_source
+from ._files import load, load_tensors, save
 from ._function import Function
 from ._layers import GRU, LSTM, RNN, Gradients, TileLayer
 from ._library import c as _c
 
-__all__ = ["GRU", "LSTM", "RNN", "Function", "Gradients", "TileLayer", "cell_source"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
+    "Function",
+    "Gradients",
+    "TileLayer",
+    "cell_source",
+    "load",
+    "load_tensors",
+    "save",
+]
 __version__: str = _c.anyrnn_version().decode()

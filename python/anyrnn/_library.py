@@ -151,13 +151,18 @@ class Array(Growable):
     _fields_ = _fields((c_int32, "type rank"), (POINTER(c_int64), "sizes"), (c_void_p, "data"))
 
 
-# The result, then the arguments: pointer, int, long (int64), unsigned (uint64), double, bool,
-# string, or void.
+class LayerChoice(Growable):
+    _fields_ = _fields((c_char_p, "name cell"), (c_int32, "type keep_type"))
+
+
+# The result, then the arguments: pointer, int, long (int64), unsigned (uint64), z (size_t), double,
+# bool, string, or void.
 _LETTERS: dict[str, Any] = {
     "p": c_void_p,
     "i": c_int32,
     "l": c_int64,
     "u": c_uint64,
+    "z": c_size_t,
     "d": c_double,
     "b": c_bool,
     "s": c_char_p,
@@ -168,6 +173,9 @@ _SIGNATURES = """
     layer_create:ipppp  layer_destroy:vp  layer_parameter:ppl  layer_parameter_elements:lp
     layer_initialize:ippup  layer_freeze:ippp  layer_forward:ippp  layer_backward:ipppp
     layer_apply:ippppp  layer_describe:ippp  cell_source:ispp
+    model_create:ipp  model_destroy:vp  model_save:ipsp  model_layer_name:spl  model_layer:ippppp
+    model_text:sps  model_add_layer:ipsppzp  model_add_tensor:ipspp  model_add_text:ipssp
+    weights_convert:ipipzipzp
     graph_create:iipp  graph_destroy:vp  graph_status:ipp  dimension:lps  rank:ip  size:lpi
     input:ppsiip  optional_input:ppsiip  variable:ppsip  number:ppd  full:ppdip  random:pppp
     unary:ppip  binary:ppipp  select:ppppp  matmul:pppp  linear:pppp  reduce:ppipi  slice:pppill
@@ -197,7 +205,7 @@ def check(function: Any, *arguments: Any) -> None:
     """Calls a C function whose last argument is the error, and raises what it reports."""
     error = Error()
     if function(*arguments, ctypes.byref(error)):
-        kind = {1: ValueError, 2: NotImplementedError, 3: MemoryError}
+        kind = {1: ValueError, 2: NotImplementedError, 3: MemoryError, 5: OSError}
         raise kind.get(error.status, RuntimeError)(error.message.decode(errors="replace"))
 
 

@@ -44,8 +44,7 @@ def _activation(given: str | Sequence[Any]) -> Activation:
     return Activation(kind, *values)
 
 
-def create_layer(
-    device: Handle | None,
+def layer_options(
     cell: str | Function,
     dtype: str,
     input_size: int,
@@ -65,13 +64,14 @@ def create_layer(
     gate_clip: float = 0.0,
     cell_clip: tuple[float, float] = (0.0, 0.0),
     activations: Sequence[str | Sequence[Any]] = (),
-) -> Handle:
+) -> LayerOptions:
+    """They are valid while `cell` lives."""
     if reverse and bidirectional:
         raise ValueError("reverse and bidirectional are both set, expected at most one")
     if not 1 <= num_layers < 2**31:
         raise ValueError(f"num_layers is {num_layers}, expected 1 to 4096")
     listed = (Activation * len(activations))(*map(_activation, activations))
-    options = LayerOptions(
+    return LayerOptions(
         cell=_CELLS.index(cell) if isinstance(cell, str) else 0,
         function=None if isinstance(cell, str) else cell._handle._as_parameter_,
         type=place_among("dtype", dtype, list(TYPES)[:4]),
@@ -93,7 +93,32 @@ def create_layer(
         activation_count=len(activations),
         recurrent_dropout=recurrent_dropout,
     )
-    return Handle(c.anyrnn_layer_create, c.anyrnn_layer_destroy, device, byref(options))
+
+
+def spell_options(given: LayerOptions) -> tuple[str, str, dict[str, Any]]:
+    """The opposite of `layer_options`: the built-in cell, the dtype, and all but defaults."""
+    same = "dropout recurrent_dropout skip_input reset_before peepholes coupled_gates gate_clip"
+    names = list(_ACTIVATIONS)
+    options = {name: getattr(given, name) for name in same.split()} | {
+        "num_layers": given.layers,
+        "reverse": given.direction == 1,
+        "bidirectional": given.direction == 2,
+        "proj_size": given.projection_size,
+        "cell_clip": (given.cell_min or given.cell_max) and (given.cell_min, given.cell_max),
+        "activations": [
+            (names[each.kind], *[each.alpha, each.beta][: len(_ACTIVATIONS[names[each.kind]])])
+            for each in (given.activations[i] for i in range(given.activation_count))
+        ],
+    }
+    bias = {"bias": _BIASES[given.biases]} if given.biases else {}
+    options = {name: value for name, value in options.items() if value} | bias
+    return _CELLS[given.cell], list(TYPES)[given.type], options
+
+
+def create_layer(device: Handle | None, *arguments: Any, **options: Any) -> Handle:
+    """After the device, the arguments are those of `layer_options`."""
+    given = layer_options(*arguments, **options)
+    return Handle(c.anyrnn_layer_create, c.anyrnn_layer_destroy, device, byref(given))
 
 
 def describe_layer(layer: Handle) -> tuple[int, dict[str, int]]:

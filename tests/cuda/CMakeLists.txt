@@ -103,3 +103,7 @@ add_custom_target(gpu_tests
   COMMAND ${CMAKE_COMMAND} -E copy ${programs} $<TARGET_FILE:anyrnn_cli>
           $<TARGET_FILE:sentiment> $<TARGET_SONAME_FILE:anyrnn> ${PROJECT_SOURCE_DIR}/tests/sentiment.sh
           ${CMAKE_CURRENT_SOURCE_DIR}/run ${folder})
+if(CJSON_LIBRARY)
+  add_custom_command(TARGET gpu_tests POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E copy ${CJSON_LIBRARY} ${folder}/libcjson.so.1)
+endif()

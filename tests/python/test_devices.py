@@ -24,6 +24,7 @@ STRUCTS = {
     "scan_options": _library.ScanOptions,
     "program_options": _library.ProgramOptions,
     "run": _library.Run,
+    "layer_choice": _library.LayerChoice,
 }
 
 

@@ -1,7 +1,8 @@
 """Drop-in recurrent layers for PyTorch, and any cell of your own at the same speed."""
 
+from ._files import load, save
 from ._layers import GRU, LSTM, RNN, convert, revert
 from ._recurrent import Recurrent
 from ._tile import TileLayer
 
-__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "TileLayer", "convert", "revert"]
+__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "TileLayer", "convert", "load", "revert", "save"]
