@@ -11,6 +11,7 @@
 #                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
 #                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
 #   make bench-contractions   time Tile's contractions beside plain products, on $ANYRNN_DEVICE
+#   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
 
 BUILD = build
@@ -108,7 +109,7 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions
+.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-streams
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -140,13 +141,17 @@ bench-contractions:
 	@$(call build,$(BUILD)/bench,$(BENCH)) --target contractions
 	@$(BUILD)/bench/contractions
 
-bench-cpu:
+bench-streams:
 	@scripts/need $(TOOLCHAIN)
 	@scripts/onednn "$(abspath $(ONEDNN))"
 	@scripts/venv $(PEERS) bench/requirements.txt
-	@$(install_package)
 	@$(call build,$(BUILD))
 	@$(call build,$(BUILD)/bench,$(BENCH))
+	@$(PEERS)/bin/python bench/streams.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
+		$(ROUNDS:%=--rounds %) $(ROWS)
+
+bench-cpu: bench-streams
+	@$(install_package)
 	@$(PEERS)/bin/python bench/compare.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
 		--machine $(BUILD)/bench/machine $(ROUNDS:%=--rounds %) --chart docs/speed.svg $(ROWS)
 

@@ -1,11 +1,16 @@
 """ONNX Runtime as a contender for inference, called through IO bindings to keep Python light."""
 
 import itertools
+import logging
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
+import onnx
 import onnxruntime
 import torch
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
 from shapes import Shape
@@ -86,6 +91,17 @@ def new_model(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
+def with_int8_weights(model: ModelProto) -> ModelProto:
+    logging.disable(logging.WARNING)  # advice on models with more than LSTM nodes
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "int8.onnx")
+        quantize_dynamic(model, path, per_channel=True)
+        quantized = onnx.load(path)
+    if not any(node.op_type == "DynamicQuantizeLSTM" for node in quantized.graph.node):
+        raise ValueError(f"{model.graph.name}: ONNX Runtime quantised no LSTM")
+    return quantized
+
+
 def new_binding(
     session: onnxruntime.InferenceSession, inputs: dict[str, Tensor], outputs: dict[str, Tensor]
 ) -> onnxruntime.IOBinding:
@@ -100,7 +116,7 @@ def new_binding(
 
 
 def new_call(
-    module: nn.RNNBase, shape: Shape, threads: int
+    module: nn.RNNBase, shape: Shape, threads: int, int8: bool = False
 ) -> tuple[Callable[[], object], dict[str, Tensor]]:
     """Returns the call, and the arrays that it is bound to, which must outlive it."""
     x = torch.rand(shape.steps, shape.batch, shape.input) * 2 - 1
@@ -117,25 +133,36 @@ def new_call(
     ]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    model = new_model(module, shape, *sides[0]).SerializeToString()
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    model = new_model(module, shape, *sides[0])
+    file = (with_int8_weights(model) if int8 else model).SerializeToString()
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     # The native objects: the checks in their Python wrappers take longer than a small layer does.
     bindings = itertools.cycle([new_binding(session, *side)._iobinding for side in sides])
     run, run_options = session._sess.run_with_iobinding, onnxruntime.RunOptions()
     return lambda: run(next(bindings), run_options), {"x": x, "y": y, "states": states}
 
 
-def take_turn(shape: Shape, threads: int, seconds: float) -> Turn:
+def take_turn(shape: Shape, threads: int, seconds: float, int8: bool = False) -> Turn:
     torch.set_num_threads(1)  # PyTorch only makes the arrays, and must leave no thread spinning
-    call, _arrays = new_call(new_module(shape), shape, threads)
+    call, _arrays = new_call(new_module(shape), shape, threads, int8)
     return Turn(median_call_seconds(call, seconds), onnxruntime.__version__)
 
 
-def check(shape: Shape) -> None:
+def outputs(shape: Shape, int8: bool) -> tuple[Tensor, Tensor]:
+    """Those of the second call: ONNX Runtime's, and PyTorch's."""
     module = new_module(shape)
-    call, arrays = new_call(module, shape, threads=1)
+    call, arrays = new_call(module, shape, 1, int8)
     call()
     call()
-    y = arrays["y"].transpose(1, 2).flatten(2)
-    expected = second_output(module, shape, arrays["x"])
-    require_close(f"{shape.name}: ONNX Runtime's output", y, expected)
+    return arrays["y"].transpose(1, 2).flatten(2), second_output(module, shape, arrays["x"])
+
+
+def check(shape: Shape) -> None:
+    require_close(f"{shape.name}: ONNX Runtime's output", *outputs(shape, int8=False))
+
+
+def check_int8(shape: Shape) -> None:
+    """Only that it is the same layer: without VNNI, its sums saturate."""
+    y, expected = outputs(shape, int8=True)
+    if not (y - expected).norm() < expected.norm() / 2:
+        raise ValueError(f"{shape.name}: ONNX Runtime's int8 output is far from PyTorch's")

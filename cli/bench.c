@@ -4,8 +4,10 @@
 #include "workload.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *json_bool(bool value)
 {
@@ -29,8 +31,50 @@ static void print_json_shape(const shape *of, anyrnn_type type)
     free(lengths);
 }
 
+static anyrnn_type stream_weights(const anyrnn_device *device, const arguments *given)
+{
+    if (is_gpu(device) || given->type != ANYRNN_FLOAT32 || given->device.threads > 1)
+        die(EXIT_USAGE, "a stream takes float32 arrays on one thread of the CPU, expected no other "
+                        "type, device or threads");
+    if (strcmp(given->stream, "float32") == 0)
+        return ANYRNN_FLOAT32;
+    if (strcmp(given->stream, "float16") == 0)
+        return ANYRNN_FLOAT16;
+    if (strcmp(given->stream, "int8") != 0)
+        die(EXIT_USAGE, "stream is '%s', expected float32, float16 or int8", given->stream);
+    return ANYRNN_INT8;
+}
+
+static void bench_stream(anyrnn_device *device, shape *of, const arguments *given)
+{
+    anyrnn_network_options options = {sizeof options, given->device.isa,
+                                      stream_weights(device, given)};
+    if (of->training || of->batch > 1)
+        die(EXIT_USAGE, "%s can't be a stream, expected --infer and --batch 1", of->name);
+    of->carried = true;
+    workload *work = workload_create(device, of, given->type);
+    of->weights = workload_weights(work);
+    call_times times = workload_time_stream(work, &options, given->seconds);
+    workload_destroy(work);
+    if (given->json) {
+        print_json_shape(of, given->type);
+        printf(", \"seconds\": %.6g, \"tail_seconds\": ", times.median);
+        printf(isnan(times.tail) ? "null}\n" : "%.6g}\n", times.tail);
+    } else {
+        shape_print(of);
+        printf(" %9.2f us, ", times.median * 1e6);
+        printf(isnan(times.tail) ? "too few calls for a percentile\n" : "99.9%% within %.2f us\n",
+               times.tail * 1e6);
+    }
+    fflush(stdout);
+}
+
 static void bench(anyrnn_device *device, shape *of, const arguments *given)
 {
+    if (given->stream && !given->list) {
+        bench_stream(device, of, given);
+        return;
+    }
     double seconds = 0;
     anyrnn_report report = {0};
     if (!given->list || of->kind->gates == 0) {
@@ -64,14 +108,18 @@ static void print_heading(const anyrnn_device *device, const arguments *given)
 
 int run_bench(const arguments *given)
 {
-    anyrnn_device *device = open_device(&given->device);
+    anyrnn_device_options options = given->device;
+    options.threads = given->stream ? 1 : options.threads;
+    anyrnn_device *device = open_device(&options);
+    if (given->stream)
+        stream_weights(device, given); /* refuses before anything is printed */
     if (!given->json && !given->list)
         print_heading(device, given);
     for (size_t i = 0; i < given->shape_count; i++)
         bench(device, &given->shapes[i], given);
     shape row;
     for (size_t i = 0; given->shape_count == 0 && shape_in_suite(i, &row); i++) {
-        if (is_gpu(device) ? row.on_gpu : row.on_cpu)
+        if (given->stream ? row.carried : is_gpu(device) ? row.on_gpu : row.on_cpu)
             bench(device, &row, given);
     }
     anyrnn_device_close(device);

@@ -18,6 +18,7 @@ typedef struct arguments {
     anyrnn_type type;
     size_t part, parts; /* the cases whose number leaves `part` when divided by `parts` */
     double seconds;
+    const char *stream; /* the type of its weights, or NULL */
     bool json, list, help;
 } arguments;
 

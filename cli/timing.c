@@ -1,8 +1,10 @@
 /* timing.c: warm up, sample, take the median. bench/timing.py does the same for Python peers. */
 #include "timing.h"
 
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { WARM_CALLS = 2, FEWEST_SAMPLES = 3, MOST_SAMPLES = 255 };
@@ -44,6 +46,28 @@ double median_call_seconds(void (*call)(void *context), void *context, double se
     }
     qsort(samples, count, sizeof *samples, compare_doubles);
     return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
+call_times time_each_call(void (*call)(void *context), void *context, double seconds)
+{
+    enum { FEWEST_CALLS = 10000, MOST_CALLS = 1 << 20, PATIENCE = 20 };
+    static double samples[MOST_CALLS];
+    memset(samples, 0, sizeof samples); /* or page faults would make the tail */
+    for (double start = now(); now() - start < warm_share * seconds;)
+        call(context);
+
+    size_t count = 0;
+    double start = now(), before = start;
+    do {
+        call(context);
+        double after = now();
+        samples[count++] = after - before;
+        before = after;
+    } while (count < MOST_CALLS &&
+             before - start < (count < FEWEST_CALLS ? PATIENCE : 1) * seconds);
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return (call_times){samples[count / 2],
+                        count < FEWEST_CALLS ? NAN : samples[count * 999 / 1000]};
 }
 
 void fill_uniform(float *values, size_t count, float bound)

@@ -21,6 +21,9 @@ struct workload {
     void *blocks[MOST_ARRAYS];
     size_t block_count;
 
+    anyrnn_layer_options options;
+    const void *parameters;
+    anyrnn_stream *stream;
     anyrnn_layer *layer;
     anyrnn_layer_info widths;
     int64_t *lengths;
@@ -106,8 +109,8 @@ static void create_layer(anyrnn_device *device, workload *work)
     const shape *of = &work->shape;
     anyrnn_error error;
     anyrnn_function *function = of->kind->tile ? parse_cell(of->kind->tile) : NULL;
-    anyrnn_layer_options options = {
-        .size = sizeof options,
+    work->options = (anyrnn_layer_options){
+        .size = sizeof work->options,
         .cell = of->kind->cell,
         .type = work->type,
         .input_size = of->input,
@@ -116,13 +119,14 @@ static void create_layer(anyrnn_device *device, workload *work)
         .direction = of->directions == 2 ? ANYRNN_BIDIRECTIONAL : ANYRNN_FORWARD,
         .function = function,
     };
-    require(anyrnn_layer_create(device, &options, &work->layer, &error), &error);
-    anyrnn_function_destroy(function);
+    require(anyrnn_layer_create(device, &work->options, &work->layer, &error), &error);
+    anyrnn_function_destroy(function); /* the layer keeps it */
     work->widths.size = sizeof work->widths;
     require(anyrnn_layer_describe(work->layer, &work->widths, &error), &error);
     void *parameters = new_weights(work, anyrnn_layer_parameter_elements(work->layer));
     if (function) /* its numbers may run away from any others */
         require(anyrnn_layer_initialize(work->layer, parameters, 1, &error), &error);
+    work->parameters = parameters;
     if (!of->training)
         require(anyrnn_layer_freeze(work->layer, parameters, &error), &error);
     work->lengths = of->ragged ? shape_lengths(of) : NULL;
@@ -181,6 +185,7 @@ workload *workload_create(anyrnn_device *device, const shape *of, anyrnn_type ty
 
 void workload_destroy(workload *work)
 {
+    anyrnn_stream_destroy(work->stream);
     anyrnn_layer_destroy(work->layer);
     anyrnn_tape_destroy(work->tape);
     for (size_t i = 0; i < work->block_count; i++)
@@ -210,6 +215,28 @@ double workload_time(workload *work, double seconds)
 {
     give_layer_arrays(work);
     return median_call_seconds(call_layer, work, seconds);
+}
+
+static void call_stream(void *context)
+{
+    const workload *work = context;
+    anyrnn_error error;
+    require(anyrnn_stream_run(work->stream, work->call.steps, work->call.input, work->call.output,
+                              &error),
+            &error);
+}
+
+call_times workload_time_stream(workload *work, const anyrnn_network_options *options,
+                                double seconds)
+{
+    anyrnn_error error;
+    anyrnn_network *network;
+    require(anyrnn_network_create(&work->options, work->parameters, options, &network, &error),
+            &error);
+    require(anyrnn_stream_create(network, &work->stream, &error), &error);
+    anyrnn_network_destroy(network);
+    give_layer_arrays(work);
+    return time_each_call(call_stream, work, seconds);
 }
 
 double workload_time_on_device(workload *work, double seconds, const device_arrays *arrays)

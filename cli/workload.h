@@ -3,6 +3,7 @@
 #define CLI_WORKLOAD_H
 
 #include "shape.h"
+#include "timing.h"
 
 typedef struct workload workload;
 
@@ -13,6 +14,9 @@ void workload_destroy(workload *work);
 anyrnn_report workload_explain(const workload *work, void (*print)(void *, const char *));
 /* The median seconds of a call, sampled for about `seconds`. Once for each workload. */
 double workload_time(workload *work, double seconds);
+/* Likewise as a stream, for float32 inference on one sequence. */
+call_times workload_time_stream(workload *work, const anyrnn_network_options *options,
+                                double seconds);
 /* The number of elements in the layer's matrices. */
 double workload_weights(const workload *work);
 
