@@ -7,7 +7,9 @@ file(CONFIGURE OUTPUT shapes.tsv.inc CONTENT "@suite_bytes@\n" @ONLY)
 
 add_executable(anyrnn_cli
     arguments.c bench.c check.c devices.c explain.c failure.c main.c shape.c timing.c workload.c)
+target_sources(anyrnn_cli PRIVATE inspect.c npy.c run.c)
+target_compile_options(anyrnn_cli PRIVATE -Wno-missing-field-initializers)
 set_target_properties(anyrnn_cli PROPERTIES OUTPUT_NAME anyrnn)
 target_compile_definitions(anyrnn_cli PRIVATE _POSIX_C_SOURCE=200809L)
-target_include_directories(anyrnn_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(anyrnn_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ../src)
 target_link_libraries(anyrnn_cli PRIVATE anyrnn_cases anyrnn_static m)

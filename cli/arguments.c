@@ -21,9 +21,12 @@ enum {
     LIST,
     JSON,
     HELP,
-    SETTINGS
+    LAYER,
+    MODEL_CELL,
+    ARRAYS,
+    SETTINGS = ARRAYS + ARRAY_FILES
 };
-enum { ANY_COMMAND = TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING | TAKES_CASES };
+enum { ANY_COMMAND = TAKES_DEVICE | TAKES_SHAPES | TAKES_TIMING | TAKES_CASES | TAKES_FILES };
 
 typedef struct option {
     const char *flag;
@@ -57,6 +60,26 @@ static const option options[] = {
      "time a stream whose weights are float32, float16 or int8"},
     {"--list", NULL, "", LIST, TAKES_TIMING, "print the shapes without timing them"},
     {"--json", NULL, "", JSON, TAKES_TIMING, "print one JSON object a shape"},
+    {"--output", "FILE", NULL, ARRAYS + OUTPUT_FILE, TAKES_ARRAYS,
+     "or -o: where to write the output"},
+    {"--layer", "NAME", NULL, LAYER, TAKES_ARRAYS, "which layer, if the model has several"},
+    {"--cell", "NAME", NULL, MODEL_CELL, TAKES_ARRAYS,
+     "rnn_tanh or rnn_relu, for a plain PyTorch file"},
+    {"--type", "NAME", NULL, TYPE, TAKES_ARRAYS,
+     "to compute in (default float32, or a model's float64)"},
+    {"--lengths", "FILE", NULL, ARRAYS + LENGTHS_FILE, TAKES_ARRAYS,
+     "[batch]: the steps of each sequence"},
+    {"--mask", "FILE", NULL, ARRAYS + MASK_FILE, TAKES_ARRAYS, "[steps, batch]: 0 skips a step"},
+    {"--reset", "FILE", NULL, ARRAYS + RESET_FILE, TAKES_ARRAYS,
+     "[steps, batch]: 1 starts from a zero state"},
+    {"--h0", "FILE", NULL, ARRAYS + INITIAL_HIDDEN_FILE, TAKES_ARRAYS,
+     "[layers * directions, batch, width]: the initial hidden state (default 0)"},
+    {"--c0", "FILE", NULL, ARRAYS + INITIAL_CELL_FILE, TAKES_ARRAYS,
+     "likewise an LSTM's initial cell state"},
+    {"--hn", "FILE", NULL, ARRAYS + FINAL_HIDDEN_FILE, TAKES_ARRAYS,
+     "where to write the final hidden state"},
+    {"--cn", "FILE", NULL, ARRAYS + FINAL_CELL_FILE, TAKES_ARRAYS,
+     "where to write the final cell state"},
     {"--device", "NAME", NULL, DEVICE, TAKES_DEVICE,
      "as `anyrnn devices` names it (default $ANYRNN_DEVICE, else cpu)"},
     {"--threads", "N", NULL, THREADS, TAKES_DEVICE,
@@ -123,7 +146,9 @@ static void parse_part(const char *text, arguments *into)
 
 static const option *find_option(const char *word, unsigned groups)
 {
-    const char *flag = strcmp(word, "-h") == 0 ? "--help" : word;
+    const char *flag = strcmp(word, "-h") == 0   ? "--help"
+                       : strcmp(word, "-o") == 0 ? "--output"
+                                                 : word;
     size_t length = strcspn(flag, "=");
     for (const option *each = options; each < options + OPTION_COUNT; each++) {
         if ((each->group & groups) && strlen(each->flag) == length &&
@@ -165,7 +190,7 @@ arguments parse_arguments(int count, char **words, unsigned groups)
     const char *settings[SETTINGS] = {0};
     size_t row_count = 0; /* the rows' names gather at the front of `words` */
     for (int at = 0; at < count;) {
-        if (words[at][0] != '-' && (groups & TAKES_SHAPES))
+        if (words[at][0] != '-' && (groups & (TAKES_SHAPES | TAKES_FILES)))
             words[row_count++] = words[at++];
         else
             at += read_option(count - at, words + at, groups, settings);
@@ -190,7 +215,12 @@ arguments parse_arguments(int count, char **words, unsigned groups)
         parse_part(settings[PART], &given);
     if (settings[THREADS])
         given.device.threads = (int32_t)parse_count("threads", settings[THREADS], 1024);
-    for (size_t row = 0; row < row_count; row++)
+    given.choice = (anyrnn_layer_choice){sizeof given.choice, settings[LAYER], settings[MODEL_CELL],
+                                         given.type, !settings[TYPE]};
+    memcpy(given.arrays, settings + ARRAYS, sizeof given.arrays);
+    given.files = words;
+    given.file_count = groups & TAKES_FILES ? row_count : 0;
+    for (size_t row = given.file_count; row < row_count; row++)
         given.shapes[given.shape_count++] = shape_named(words[row], settings);
     if (row_count == 0 && sets_a_shape_field(settings))
         given.shapes[given.shape_count++] = shape_custom(settings);

@@ -5,14 +5,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+void print_text(FILE *to, const char *text, const char *new_line)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at == '\n')
+            fputs(at[1] ? new_line : "", to);
+        else if (*at != '\r')
+            fputc((*at < ' ' && *at != '\t') || *at == 0x7f ? '?' : *at, to);
+    }
+}
+
 void die(int status, const char *format, ...)
 {
     fflush(stdout);
     fputs("anyrnn: ", stderr);
+    char message[8192];
     va_list values;
     va_start(values, format);
-    vfprintf(stderr, format, values);
+    vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    print_text(stderr, message, "\n");
     fputc('\n', stderr);
     exit(status);
 }

@@ -9,7 +9,7 @@ typedef struct command {
     const char *name;
     int (*run)(const arguments *given);
     unsigned groups;
-    const char *summary, *details;
+    const char *summary, *details, *operands;
 } command;
 
 static const command commands[] = {
@@ -37,13 +37,21 @@ static const command commands[] = {
      "  anyrnn explain tagger\n"
      "  anyrnn explain --cell my_cell.tile --train\n"
      "  anyrnn explain --hidden 128 --layers 2 --bidirectional --train\n"},
+    {"run", run_model, TAKES_DEVICE | TAKES_FILES | TAKES_ARRAYS,
+     "Run a model file's layer on an array",
+     "The input is [steps, batch, features], of any real type that NumPy saves. Without its batch\n"
+     "axis it is one sequence, and the output, states, mask and reset lack that axis too.\n\n"
+     "  anyrnn run model.safetensors x.npy -o y.npy --lengths lengths.npy --hn state.npy\n",
+     "MODEL INPUT.npy -o OUTPUT.npy "},
+    {"inspect", run_inspect, TAKES_FILES, "List a model file's layers, tensors and metadata",
+     "Exits with 1 if the file or one of its layers is damaged.\n", "MODEL "},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void print_overview(FILE *to)
 {
     fputs("Usage: anyrnn COMMAND [OPTION]...\n"
-          "Test, time and inspect recurrent layers.\n\nCommands:\n",
+          "Run, test, time and inspect recurrent layers.\n\nCommands:\n",
           to);
     for (size_t i = 0; i < COMMAND_COUNT; i++)
         fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
@@ -55,7 +63,10 @@ static void print_overview(FILE *to)
 static int print_help(const command *chosen)
 {
     printf("Usage: anyrnn %s %s[OPTION]...\n%s.\n%s\nOptions:\n", chosen->name,
-           chosen->groups & TAKES_SHAPES ? "[ROW]... " : "", chosen->summary, chosen->details);
+           chosen->groups & TAKES_SHAPES ? "[ROW]... "
+           : chosen->operands            ? chosen->operands
+                                         : "",
+           chosen->summary, chosen->details);
     print_options(chosen->groups);
     return EXIT_SUCCESS;
 }

@@ -6,10 +6,32 @@
 
 #include <anyrnn/anyrnn.h>
 
+#include <stdio.h>
+
 enum { EXIT_USAGE = 2 };
 
 /* The groups of options that a command can take. */
-enum { TAKES_DEVICE = 1, TAKES_SHAPES = 2, TAKES_TIMING = 4, TAKES_CASES = 8 };
+enum {
+    TAKES_DEVICE = 1,
+    TAKES_SHAPES = 2,
+    TAKES_TIMING = 4,
+    TAKES_CASES = 8,
+    TAKES_FILES = 16,
+    TAKES_ARRAYS = 32
+};
+
+/* The .npy files of `anyrnn run`: those that it writes, then those that it reads. */
+enum {
+    OUTPUT_FILE,
+    FINAL_HIDDEN_FILE,
+    FINAL_CELL_FILE,
+    INITIAL_HIDDEN_FILE,
+    INITIAL_CELL_FILE,
+    LENGTHS_FILE,
+    MASK_FILE,
+    RESET_FILE,
+    ARRAY_FILES
+};
 
 typedef struct arguments {
     anyrnn_device_options device;
@@ -19,6 +41,10 @@ typedef struct arguments {
     size_t part, parts; /* the cases whose number leaves `part` when divided by `parts` */
     double seconds;
     const char *stream; /* the type of its weights, or NULL */
+    char **files; /* the words that are no options */
+    size_t file_count;
+    const char *arrays[ARRAY_FILES];
+    anyrnn_layer_choice choice;
     bool json, list, help;
 } arguments;
 
@@ -28,6 +54,9 @@ void print_options(unsigned groups);
 
 /* Prints the message on standard error and exits with `status`. */
 _Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Control characters, which a file may have put there, are shown as ?, and `new_line` starts each
+ * further line. */
+void print_text(FILE *to, const char *text, const char *new_line);
 /* Dies with the error's message unless `status` is ANYRNN_OK. */
 void require(anyrnn_status status, const anyrnn_error *error);
 /* Zeroed memory, or dies. */
@@ -40,10 +69,16 @@ bool is_gpu(const anyrnn_device *device);
 /* One line: the name, the hardware, the instruction set, and the threads or multiprocessors. */
 void print_device(const anyrnn_device *device);
 
+anyrnn_model *load_model(const char *path);
+/* The option that gives what the message asks for, in parentheses; else empty. */
+const char *flag_for(const anyrnn_error *error);
+
 /* The commands. Each returns the exit status. */
 int run_devices(const arguments *given);
 int run_check(const arguments *given);
 int run_bench(const arguments *given);
 int run_explain(const arguments *given);
+int run_model(const arguments *given);
+int run_inspect(const arguments *given);
 
 #endif

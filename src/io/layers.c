@@ -4,6 +4,7 @@
 #include "base/types.h"
 #include "function/function.h"
 #include "io/model.h"
+#include "layer/layer.h"
 
 static const model_text *choose(anyrnn_model *model, const char *name)
 {

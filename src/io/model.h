@@ -3,7 +3,6 @@
 #define AR_MODEL_H
 
 #include "base/scope.h"
-#include "layer/layer.h"
 
 #include <anyrnn/model.h>
 
