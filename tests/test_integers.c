@@ -45,7 +45,8 @@ static wide element_of(const char *array, size_t index, integer_type type)
 
 static wide product_of(wide a, wide b)
 {
-    return (wide)((uint64_t)a * (uint64_t)b);
+    uint64_t low_bits = (uint64_t)a * (uint64_t)b;
+    return low_bits;
 }
 
 static wide power_of(wide a, wide b)

@@ -66,6 +66,10 @@ static const struct {
     {"Y = `1e999;", "too large"},
     {"Y = 4611686018427387904 `* 2;", "overflows"},
     {"Y = 1 `/ 0;", "the divisor is 0"},
+    {"`X = X + 1;", "as an input, expected a new name such as X'"},
+    {"Y = X `** 2;", "expected pow(A, B)"},
+    {"Y = X `^ 2;", "a power is pow(A, B)"},
+    {"Y = X`\xc3\x97 2;", "stray byte 0xc3"},
     {"Y = X `% 2;", "expected mod(A, B)"},
     {"Y = X; `# note", "expected // to start a comment"},
     {"Y = X; `/* note", "never ends"},
@@ -133,6 +137,8 @@ TEST(mistakes_in_headings_and_calls)
                    "X has shape [steps, 4], expected 1 axis");
     ASSERT_INVALID(try_text("function (X[T, 2*D], W[D, D]) -> (X) {}"),
                    "column 27: W has shape [2, 3], expected [2, 2]");
+    ASSERT_INVALID(try_text("function (X[N, I], H[N, H]) -> (X) {}"),
+                   "column 25: H names both a tensor and a size");
     ASSERT_INVALID(try_text("function ([[zero]] X) -> (X) {}"), "expected init(value)");
     ASSERT_INVALID(try_text("function (X) -> (X) {} function (X) -> (X) {}"), "has no name");
     ASSERT_INVALID(try_text("function f(X) -> (X) {}\nfunction f(Y) -> (Y) {}"),
@@ -145,13 +151,31 @@ TEST(mistakes_in_headings_and_calls)
                    "equal sizes or 1 (called from line 3)\nfunction f(A, B)");
 }
 
+TEST(a_missing_gradient_is_located_after_the_function_is_gone)
+{
+    anyrnn_function *function;
+    anyrnn_graph *graph;
+    anyrnn_value *y, *slope;
+    ASSERT_OK(parse("function (X) -> (Y) {\n  Y[] = *(X[i]); }", 0, &function));
+    ASSERT_OK(anyrnn_graph_create(ANYRNN_FLOAT32, &graph, &test_error));
+    anyrnn_value *x = anyrnn_input(graph, "x", ANYRNN_FLOAT32, ANYRNN_SHAPE(3));
+    anyrnn_apply(graph, function, &x, 1, &y, 1);
+    anyrnn_function_destroy(function);
+    anyrnn_differentiate(graph, &y, NULL, 1, &x, &slope, 1);
+    assert_int_equal(anyrnn_graph_status(graph, &test_error), ANYRNN_UNSUPPORTED);
+    assert_non_null(strstr(test_error.message, "line 2, column 3: there is no gradient"));
+    assert_non_null(strstr(test_error.message, "\n  Y[] = *(X[i]); }\n  ^"));
+    anyrnn_graph_destroy(graph);
+}
+
 TEST(any_line_ends_and_marks_are_read)
 {
     ASSERT_INVALID(try_text("\xef\xbb\xbf// caf\xc3\xa9\r\nfunction (X) -> (Y) { // \r\r\n"
                             "\t/*\xc3\xa9*/ Y =\tZ;\r\n}"),
                    "line 4, column 12: Z is not defined, expected an input, a dimension or an "
                    "earlier result\n\t/*?*/ Y =\tZ;\n\t         \t^");
-    ASSERT_INVALID(try_text("function (X) -> (X\xe2\x80\x99) {}"), "column 19: stray byte 0xe2");
+    ASSERT_INVALID(try_text("function (X) -> (X\xe2\x80\x99) {}"),
+                   "column 19: Tile has no \xe2\x80\x99");
     ASSERT_INVALID(try_bytes("function\0 ", 10), "column 9: stray byte 0x00");
     ASSERT_INVALID(try_bytes("f\0u\0n\0", 6), "UTF-16");
     ASSERT_INVALID(try_bytes("\xfe\xff\0f", 4), "UTF-16");
@@ -302,6 +326,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mistakes_are_located_and_explained),
         cmocka_unit_test(mistakes_in_headings_and_calls),
+        cmocka_unit_test(a_missing_gradient_is_located_after_the_function_is_gone),
         cmocka_unit_test(any_line_ends_and_marks_are_read),
         cmocka_unit_test(limits_hold_as_stated),
         cmocka_unit_test(sizes_can_be_run_time_dimensions),

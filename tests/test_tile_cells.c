@@ -120,6 +120,7 @@ TEST(functions_that_are_no_cells_are_refused)
         {"(X[N, I], S) -> (S') { S' = S; }", "S is a state, expected two sizes"},
         {"(X[N, I], S[I, H]) -> (S') { S' = S; }", "S has shape [batch, 4], expected [3, 4]"},
         {"(X[N, 7], S[N, H]) -> (S') { S' = S; }", "X has shape [batch, 3], expected [batch, 7]"},
+        {"(X[N, I], S[N, H], R[H, H]) -> (S') { S' = linear(R, S); }", "from step to step"},
         {"(X[N, I], S[N, 5]) -> (S') { S' = S; }", "hidden_size is 4, expected 5"},
         {"(X[N, I], S[N, H]) -> (S', Z) { S' = S; Z = S; }", "Z is no next state"},
         {"(X[N, I], S[N, H], C[N, H]) -> (S') { S' = S; }", "expected an output C'"},

@@ -189,17 +189,26 @@ static node *extreme_rule(anyrnn_graph *graph, node *y, node *g)
     return sum_onto(graph, y, 0, FN_WHERE_EQUAL, factors, 3);
 }
 
+static _Noreturn void refuse_gradient(ar_scope *scope, const contraction *form)
+{
+    ar_describe_error(&scope->error, ANYRNN_UNSUPPORTED,
+                      "there is no gradient for a contraction that takes %s, expected a sum, an "
+                      "assignment, or the maximum or minimum of one tensor",
+                      form->aggregation == AGGREGATE_PRODUCT
+                          ? "a product"
+                          : "the maximum or minimum over several tensors");
+    if (form->origin.raise)
+        form->origin.raise(scope, form->origin.text, form->origin.place);
+    ar_escape(scope);
+}
+
 node *ar_contraction_rule(anyrnn_graph *graph, node *y, node *g, int operand)
 {
     const contraction *form = y->form;
-    bool is_extreme = form->aggregation == AGGREGATE_MAX || form->aggregation == AGGREGATE_MIN;
-    if (is_extreme && form->operand_count == 1)
+    if (!ar_has_gradient(form))
+        refuse_gradient(graph->scope, form);
+    if (form->aggregation == AGGREGATE_MAX || form->aggregation == AGGREGATE_MIN)
         return extreme_rule(graph, y, g);
-    if (is_extreme || form->aggregation == AGGREGATE_PRODUCT)
-        AR_RAISE(graph->scope, ANYRNN_UNSUPPORTED,
-                 "there is no gradient for a contraction that takes %s, expected a sum, an "
-                 "assignment, or the maximum or minimum of one tensor",
-                 is_extreme ? "the maximum or minimum over several tensors" : "a product");
     if (form->function == FN_WHERE_EQUAL)
         return sum_onto(graph, y, 2, FN_WHERE_EQUAL,
                         (factor[]){{y->operands[0], 0}, {y->operands[1], 1}, {g, RESULT}}, 3);
@@ -207,5 +216,5 @@ node *ar_contraction_rule(anyrnn_graph *graph, node *y, node *g, int operand)
     factor factors[] = {{g, RESULT}, {y->operands[form->operand_count - 1 - operand], !operand}};
     return sum_onto(graph, y, operand,
                     form->function == ANYRNN_MULTIPLY ? ANYRNN_MULTIPLY : FN_COPY, factors,
-                    form->operand_count);
+                    form->operand_count > 1 ? 2 : 1);
 }

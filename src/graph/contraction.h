@@ -31,6 +31,14 @@ typedef enum aggregation {
     AGGREGATE_ASSIGN /* refused if two terms could fall on one element */
 } aggregation;
 
+/* Where a contraction was written, for a failure that shows only later. */
+typedef struct origin {
+    /* Raises the scope's error again, with the place. */
+    void (*raise)(ar_scope *scope, const void *text, int place);
+    const void *text; /* lives as long as the graph */
+    int place;
+} origin;
+
 struct contraction {
     aggregation aggregation;
     /* The term: FN_COPY of one operand, ANYRNN_MULTIPLY, ANYRNN_ADD or ANYRNN_EQUAL of two, or
@@ -44,6 +52,7 @@ struct contraction {
     constraint constraints[MOST_CONSTRAINTS];
     const char *index_names[MOST_INDICES]; /* for messages; may be NULL */
     affine position;                       /* FN_POSITION's term */
+    origin origin;                         /* may be empty */
 };
 
 /* All of these raise on a misfit, as the calls of build.h do, and can be differentiated. Integers
@@ -87,6 +96,12 @@ contraction ar_elementwise_form(int function, anyrnn_type type, node *const *ope
 /* rowwise.c. NULL if the contraction does not work row by row. */
 node *ar_contract_rows(anyrnn_graph *graph, const contraction *form, node *const *operands,
                        const shape *result);
+
+static inline bool ar_has_gradient(const contraction *form)
+{
+    bool is_extreme = form->aggregation == AGGREGATE_MAX || form->aggregation == AGGREGATE_MIN;
+    return is_extreme ? form->operand_count == 1 : form->aggregation != AGGREGATE_PRODUCT;
+}
 
 bool ar_term_passes_gradient(const node *of, int operand);
 

@@ -20,6 +20,7 @@ typedef struct solver {
     const contraction *form;
     nest *made; /* the variables from `level_count` on are not placed yet */
     int variable_count;
+    bool is_frugal;
     AR_LIST(linear *) values; /* all that a change of variables must reach */
 } solver;
 
@@ -294,15 +295,15 @@ static int64_t values_left(const solver *pass, const nest_limit *limit, int *var
                                    : AR_TOO_LARGE;
 }
 
-/* First the limits that leave no choice, then the simplest. */
+/* First the limits that leave no choice. Then the simplest, or if frugal the tightest. */
 static const nest_limit *next_limit(const solver *pass)
 {
     const nest_limit *best = NULL;
-    int lowest = MOST_LEVELS + 1;
+    int64_t lowest = INT64_MAX;
     for (int i = 0; i < pass->made->limits.count; i++) {
         int variables;
         int64_t left = values_left(pass, &pass->made->limits.items[i], &variables);
-        int cost = left == 1 ? 0 : variables;
+        int64_t cost = left == 1 ? 0 : pass->is_frugal ? left : variables;
         if (left > 0 && cost < lowest) {
             best = &pass->made->limits.items[i];
             lowest = cost;
@@ -398,13 +399,13 @@ static void drop_implied_limits(nest *made)
     made->limits.count = kept;
 }
 
-nest *ar_solve(anyrnn_graph *graph, const contraction *form, node *const *operands,
-               const shape *result)
+static nest *solve(anyrnn_graph *graph, const contraction *form, node *const *operands,
+                   const shape *result, bool is_frugal)
 {
     int rank = (int)ar_max(result->rank, 1);
     nest *made = AR_NEW(graph->scope, nest, 1);
     *made = (nest){form->aggregation, form->function, form->type, rank, rank};
-    solver pass = {graph, form, made, rank + form->index_count};
+    solver pass = {graph, form, made, rank + form->index_count, is_frugal};
     list_conditions(&pass, operands, result);
     for (int axis = 0; axis < rank; axis++) {
         made->sizes[axis] = axis < result->rank ? result->sizes[axis] : 1;
@@ -427,4 +428,26 @@ nest *ar_solve(anyrnn_graph *graph, const contraction *form, node *const *operan
     check_magnitudes(graph, made);
     drop_implied_limits(made);
     return made;
+}
+
+double ar_count_visits(const nest *of, int first)
+{
+    double visits = 1;
+    for (int level = first; level < of->level_count; level++)
+        visits *= of->most[level] < AR_TOO_LARGE ? (double)of->most[level] : 0x1p20;
+    return visits;
+}
+
+/* The simplest levels keep the order of memory, and show products. But where only several narrow
+ * limits together bound the variables, most of their passes find no term. */
+nest *ar_solve(anyrnn_graph *graph, const contraction *form, node *const *operands,
+               const shape *result)
+{
+    enum { LEAST_SAVING = 16 };
+    nest *simple = solve(graph, form, operands, result, false);
+    if (simple->limits.count == 0 || simple->level_count - simple->rank < 2)
+        return simple;
+    nest *frugal = solve(graph, form, operands, result, true);
+    bool saves = LEAST_SAVING * ar_count_visits(frugal, 0) < ar_count_visits(simple, 0);
+    return saves ? frugal : simple;
 }

@@ -6,6 +6,7 @@
 #ifndef AR_NEST_H
 #define AR_NEST_H
 
+#include "base/sizes.h"
 #include "graph/contraction.h"
 
 enum { MOST_LEVELS = 32, NO_OPERAND = -1 };
@@ -49,6 +50,13 @@ struct nest {
 /* Raises if the terms are infinitely many, or the indices could overflow. */
 nest *ar_solve(anyrnn_graph *graph, const contraction *form, node *const *operands,
                const shape *result);
+
+/* The most passes through the levels from `first` on. A dimension counts as large. */
+double ar_count_visits(const nest *of, int first);
+
+/* ranges.c: for each index variable of a contraction's node, a range that holds all its values, or
+ * an empty one if none is found. */
+void ar_bound_indices(const node *of, span *ranges);
 
 /* With its own list of limits. */
 nest *ar_copy_nest(ar_scope *scope, const nest *of);

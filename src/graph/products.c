@@ -322,7 +322,8 @@ static node *add_product(product_draft *draft, const shape *result)
     return reorders ? rearrange(draft->graph, product, back, result, real) : product;
 }
 
-/* ---- Windows that overlap in the result, as in the gradient of a strided convolution */
+/* ---- Results that are not a box of the index variables. In the gradient of a strided convolution
+ * the windows overlap, and in a grouped one two variables share an axis. */
 
 static bool result_uses(const node *source, int index)
 {
@@ -332,40 +333,55 @@ static bool result_uses(const node *source, int index)
     return false;
 }
 
-/* Gives each index variable of the result an axis, with the size of an operand's axis that it is.
- */
+static void add_window_axis(contraction *separate, shape *windows, int index, span range)
+{
+    separate->result[windows->rank] = (affine){.constant = -range.first};
+    separate->result[windows->rank].of_index[index] = 1;
+    windows->sizes[windows->rank++] = range.count;
+}
+
+/* Gives each index variable of the result an axis, in the operands' order where they have one. */
 static bool separate_windows(const node *source, contraction *separate, shape *windows)
 {
     const contraction *form = source->form;
-    bool has_axis[MOST_INDICES] = {0};
+    span ranges[MOST_INDICES];
+    bool needs_axis[MOST_INDICES];
+    int needed = 0;
+    ar_bound_indices(source, ranges);
+    for (int index = 0; index < form->index_count; index++)
+        needed += needs_axis[index] = result_uses(source, index);
+    if (needed > MOST_AXES)
+        return false;
     for (int i = 0; i < 2; i++) {
         for (int axis = 0; axis < source->operands[i]->shape.rank; axis++) {
             for (int index = 0; index < form->index_count; index++) {
                 affine bare = {.divisor = ar_min(form->operands[i][axis].divisor, 1)};
                 bare.of_index[index] = 1;
-                if (has_axis[index] || !result_uses(source, index) || windows->rank == MOST_AXES ||
-                    memcmp(&bare, &form->operands[i][axis], sizeof bare) != 0)
+                if (!needs_axis[index] || memcmp(&bare, &form->operands[i][axis], sizeof bare) != 0)
                     continue;
-                has_axis[index] = true;
-                separate->result[windows->rank] = bare;
-                windows->sizes[windows->rank++] = source->operands[i]->shape.sizes[axis];
+                needs_axis[index] = false;
+                span whole = {0, source->operands[i]->shape.sizes[axis]};
+                add_window_axis(separate, windows, index,
+                                ranges[index].count ? ranges[index] : whole);
             }
         }
     }
-    for (int index = 0; index < form->index_count; index++)
-        if (result_uses(source, index) && !has_axis[index])
+    for (int index = 0; index < form->index_count; index++) {
+        if (needs_axis[index] && ranges[index].count == 0)
             return false;
+        if (needs_axis[index])
+            add_window_axis(separate, windows, index, ranges[index]);
+    }
     return ar_product_of_fixed_sizes(windows) < AR_TOO_LARGE / (int64_t)sizeof(double);
 }
 
-/* Each element of the windows has to be stored, which pays only if it sums a few terms. */
-static bool is_deep(const nest *loops)
+/* Each element of the windows has to be stored, which pays only if it sums a few terms, and if the
+ * result uses a good part of them: a band of a matrix doesn't. */
+static bool is_worth_folding(const nest *windows, const nest *direct)
 {
-    enum { LEAST_DEPTH = 4 };
-    int64_t depth = 1;
-    for (int level = loops->rank; level < loops->level_count; level++)
-        depth = ar_times(depth, loops->most[level]);
-    return depth >= LEAST_DEPTH;
+    enum { LEAST_DEPTH = 4, MOST_WASTE = 8 };
+    return ar_count_visits(windows, windows->rank) >= LEAST_DEPTH &&
+           ar_count_visits(windows, 0) <= MOST_WASTE * ar_count_visits(direct, 0);
 }
 
 static node *add_folded_product(product_draft *draft, const node *source)
@@ -376,7 +392,7 @@ static node *add_folded_product(product_draft *draft, const node *source)
     if (form.function != ANYRNN_MULTIPLY || !separate_windows(source, &form, &windows))
         return NULL;
     draft->loops = ar_solve(graph, &form, draft->operands, &windows);
-    if (!assign_roles(draft->loops) || !is_deep(draft->loops))
+    if (!assign_roles(draft->loops) || !is_worth_folding(draft->loops, source->nest))
         return NULL;
     node *product = add_product(draft, &windows);
     memcpy(form.operands[0], form.result, sizeof form.result);

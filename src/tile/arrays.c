@@ -369,6 +369,8 @@ const tile_value *ar_call_product(const builtin_call *call)
     const tile_value *x = call->arguments[0];
     const tile_value *matrix = call->arguments[1];
     int axis = last_axis(run, x);
+    if (ar_scan_of(matrix))
+        REJECT(run, "the second argument changes from step to step, expected the matrix there");
     if (matrix->shape.rank != 2 || matrix->shape.sizes[call->code] != x->shape.sizes[axis])
         REJECT(run, "the input has shape %s and the matrix %s, expected [..., K] and %s",
                SHAPE_OF(run, x), SHAPE_OF(run, matrix), call->code ? "[M, K]" : "[K, M]");

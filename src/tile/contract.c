@@ -43,6 +43,30 @@ static void read_operands(contracting *work)
     work->type = work->form.function == ANYRNN_EQUAL ? ANYRNN_BOOL : work->form.type;
 }
 
+static void raise_in_text(ar_scope *scope, const void *source, int place)
+{
+    ar_raise_at(scope, source, place);
+}
+
+/* The graph may outlive the function, so it gets copies. */
+static void keep_for_messages(contracting *work)
+{
+    evaluation *run = work->run;
+    ar_scope *scope = run->graph->scope;
+    for (int i = 0; i < work->form.index_count; i++)
+        work->form.index_names[i] = ar_format(scope, "%s", work->written->index_names.items[i]);
+    if (ar_has_gradient(&work->form))
+        return;
+    if (!run->kept_source) {
+        tile_source *copy = AR_NEW(scope, tile_source, 1);
+        copy->text = ar_format(scope, "%s", run->source->text);
+        copy->file = run->source->file ? ar_format(scope, "%s", run->source->file) : NULL;
+        run->kept_source = copy;
+    }
+    work->form.origin =
+        (origin){raise_in_text, run->kept_source, work->written->result.tensor.place};
+}
+
 static void read_form(contracting *work)
 {
     const written_contraction *written = work->written;
@@ -51,9 +75,7 @@ static void read_form(contracting *work)
     form->function = written->function;
     form->operand_count = written->operand_count;
     form->index_count = written->index_names.count;
-    for (int i = 0; i < form->index_count; i++) /* the graph may outlive the function */
-        form->index_names[i] =
-            ar_format(work->run->graph->scope, "%s", written->index_names.items[i]);
+    keep_for_messages(work);
     read_indices(work, &written->result, form->result);
     work->result.rank = written->sizes.count;
     for (int axis = 0; axis < work->result.rank; axis++)

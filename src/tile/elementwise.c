@@ -182,7 +182,8 @@ const tile_value *ar_elementwise(evaluation *run, int function, const tile_value
                    .first = c != NULL};
     map.type = meeting_type(&map);
     if (needs_integers(function) && ar_is_float(map.type))
-        REJECT(run, "an operand is %s, expected integers or bools", ar_type_name(map.type));
+        REJECT(run, "an operand is %s, expected integers or bools%s", ar_type_name(map.type),
+               function == FN_XOR ? ": a power is pow(A, B)" : "");
     const tile_value *folded = ar_fold(run, function, map.operands, map.count);
     if (folded)
         return folded;

@@ -17,6 +17,7 @@ static const tile_value *run_callee(evaluation *run, const operation *call,
     if (!callee->source->is_library && run->caller < 0)
         run->caller = call->place;
     const tile_value **results = call_function(run, callee, arguments);
+    outside.kept_source = run->kept_source;
     *run = outside;
     return callee->outputs.count == 1 ? results[0]
                                       : ar_tuple_value(run, results, callee->outputs.count);

@@ -24,6 +24,11 @@ static void define(parser *parse, token name, reference value)
 {
     const char *text = ar_token_text(parse, name);
     named *slot = ar_find_name(parse, parse->function, text);
+    if (slot->name && slot->number < parse->function->inputs.count &&
+        parse->function->outputs.count)
+        PARSE_ERROR(parse, name.place,
+                    "%s is defined already, as an input, expected a new name such as %s'", text,
+                    text);
     if (slot->name)
         PARSE_ERROR(parse, name.place,
                     "%s is defined already, expected a new name: each is assigned once", text);
@@ -126,15 +131,22 @@ static skimmed_input skim_input(parser *parse)
 }
 
 /* A size that is a new name alone defines it. */
-static void name_dimensions(parser *parse, int input, const int_list *sizes)
+static void name_dimensions(parser *parse, const skimmed_input *skimmed, int input)
 {
+    const int_list *sizes = &skimmed[input].sizes;
     for (int axis = 0; axis < sizes->count; axis++) {
         parse->at = sizes->items[axis];
         token name = ar_peek(parse, 0);
         const char *text = ar_token_text(parse, name);
         bool is_alone = ar_token_is(parse, 1, ",") || ar_token_is(parse, 1, "]");
-        if (name.kind != TOKEN_UPPER || !is_alone ||
-            ar_find_name(parse, parse->function, text)->name)
+        if (name.kind != TOKEN_UPPER || !is_alone)
+            continue;
+        const named *known = ar_find_name(parse, parse->function, text);
+        if (known->name && known->number < parse->function->inputs.count &&
+            skimmed[known->number].sizes.count > 0)
+            PARSE_ERROR(parse, name.place,
+                        "%s names both a tensor and a size, expected a name for each", text);
+        if (known->name)
             continue;
         operation dimension = {DO_DIMENSION, name.place, .whole = axis, .name = text};
         define(parse, name, derive(parse, dimension, (reference){input, name.place}));
@@ -165,7 +177,7 @@ static void parse_inputs(parser *parse)
     }
     int end = parse->at;
     for (int i = 0; i < skimmed.count; i++)
-        name_dimensions(parse, i, &skimmed.items[i].sizes);
+        name_dimensions(parse, skimmed.items, i);
     for (int i = 0; i < skimmed.count; i++) {
         function_input *input = &parse->function->inputs.items[i];
         parse_skimmed(parse, &skimmed.items[i].sizes, "]", &input->sizes);

@@ -98,6 +98,8 @@ static token read_punctuation(const parser *parse, int place)
                    {"%", "mod(A, B)"},
                    {"!", "~ or == 0"},
                    {"#", "// to start a comment"},
+                   {"**", "pow(A, B)"},
+                   {"\xe2\x80\x99", "the plain '"},
                    {"@", "matmul(A, B)"}};
     const char *at = parse->source->text + place;
     for (const char *pair = pairs; *pair; pair += 3)

@@ -43,6 +43,7 @@ struct evaluation {
     const char *helper; /* the library function that is called there, if it is running */
     int caller;         /* the place of the outermost call under way, or -1 */
     int first_node;
+    const tile_source *kept_source; /* a copy in the graph, once one is needed */
 };
 
 #define REJECT(run, ...) AR_REJECT((run)->graph, __VA_ARGS__)

@@ -26,6 +26,15 @@ def assert_gives(expected, statements="", **inputs):
         np.testing.assert_array_equal(result, wanted, expression, strict=True)
 
 
+def assert_matches(function, expected, given, tolerance, text=""):
+    """In its result and its gradients."""
+    arrays = [each.detach().numpy() for each in given]
+    gradients = torch.autograd.grad(expected.sum(), given, materialize_grads=True)
+    found = [function(*arrays), *function.grad()(*arrays)]
+    for ours, theirs in zip(found, [expected.detach(), *gradients], strict=True):
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance / 100, err_msg=text)
+
+
 def floats(*numbers):
     return np.float32(numbers)
 
@@ -181,6 +190,34 @@ def test_contractions(dtype):
         np.testing.assert_array_equal(result, np.array(expected, dtype), statement, strict=True)
 
 
+# The last two have few terms, among 10^10 pairs of indices.
+AWKWARD = {
+    "Y[n, 5*g + o, x : 2, 15, 9] = +(A[n, 4*g + c, x + k - 1] * B[5*g + o, c, k]), o < 5;": (
+        [(2, 12, 9), (15, 4, 3)],
+        lambda a, b: F.conv1d(a, b, padding=1, groups=3),
+    ),
+    "Y[i, j : 7, 6] = +(A[i, k] * B[k, j]), k - 2 < 5;": (
+        [(7, 9), (9, 6)],
+        lambda a, b: a[:, 2:7] @ b[2:7],
+    ),
+    "Y[i - j : 2] = +(A[i, k] * B[j, k]);": (
+        [(100_000, 4), (100_000, 4)],
+        lambda a, b: torch.stack([(a * b).sum(), (a[1:] * b[:-1]).sum()]),
+    ),
+    "Y[t : 100000] = +(A[i + j] * B[j]), i - t < 2, j - t < 2;": (
+        [(200_002,), (100_001,)],
+        lambda a, b: (a[:-2:2] + a[1:-1:2]) * b[:-1] + (a[1:-1:2] + a[2::2]) * b[1:],
+    ),
+}
+
+
+@pytest.mark.parametrize("statement", AWKWARD, ids=["groups", "constraint", "band", "narrow"])
+def test_products_whose_indices_are_no_box(statement):
+    shapes, twin = AWKWARD[statement]
+    given = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert_matches(function_of(["sin(Y)"], "AB", statement), twin(*given).sin(), given, 1e-8)
+
+
 def test_shapes_lookups_and_empty_tensors():
     x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
     empty = np.zeros((3, 0), np.float32)
@@ -310,14 +347,8 @@ def test_helpers_and_their_gradients():
     given = [
         torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(2, 4), (3, 4), 4]
     ]
-    arrays = [each.detach().numpy() for each in given]
     for text, twin in HELPERS.items():
-        function = function_of([f"sin({text})"], "XWG")
-        expected = twin(*given).sin()
-        gradients = torch.autograd.grad(expected.sum(), given, materialize_grads=True)
-        found = [function(*arrays), *function.grad()(*arrays)]
-        for ours, theirs in zip(found, [expected.detach(), *gradients], strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-13, err_msg=text)
+        assert_matches(function_of([f"sin({text})"], "XWG"), twin(*given).sin(), given, 1e-11, text)
 
 
 GRADIENTS = [

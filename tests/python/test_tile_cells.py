@@ -116,6 +116,13 @@ def test_contractions_make_torchs_lstm(device):
     assert_same(ours(x[0]), stock(x[0]), [])
 
 
+def test_a_float32_cell_can_cast_to_float32():
+    cell = "function (X[N, I], Y[N, H], [[init(0.1)]] W[H]) -> (Y') { Y' = Y + W * %s; }"
+    x = torch.ones(2, 1, 3)
+    assert_near(TileLayer(cell % "as_float(X, 32)", 3, 3)(x)[0], x.cumsum(0) / 10, 1e-6)
+    assert TileLayer(cell % "X", 3, 3, dtype=torch.float64).W_l0[0].item() == 0.1
+
+
 def test_second_derivatives(device):
     layer = TileLayer("sru", 2, 3, dtype=torch.float64)
     assert torch.autograd.gradgradcheck(lambda x: layer(x)[0], randn(3, 2, 2))

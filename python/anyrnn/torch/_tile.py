@@ -38,7 +38,7 @@ class TileLayer(_Layer):
         self.batch_first, self.bidirectional = batch_first, bool(bidirectional)
         self.dropout = float(dropout)
         function = parse_cell(cell)
-        layer = self._create(function)
+        layer = self._create(function, dtype or torch.get_default_dtype())
         source = function._recipe["source"]
         self._source = source["text"].decode(errors="replace")
         self._entry = (source["entry"] or b"").decode()
@@ -56,12 +56,12 @@ class TileLayer(_Layer):
         self._all_weights = [names[first : first + each] for first in range(0, len(names), each)]
         self.reset_parameters()
 
-    def _create(self, function: Function) -> Handle:
-        """A layer that describes the parameters, and never runs."""
+    def _create(self, function: Function, dtype: torch.dtype) -> Handle:
+        """A layer that describes the parameters, and never runs. It computes as one of `dtype`."""
         return create_layer(
             open_device(name=b"cpu", threads=1),
             function,
-            "float64",
+            "float64" if dtype == torch.float64 else "float32",
             self.input_size,
             self.hidden_size,
             num_layers=self.num_layers,
@@ -71,12 +71,13 @@ class TileLayer(_Layer):
 
     def reset_parameters(self) -> None:
         """As the cell's `init` attributes say, and otherwise as torch.nn.LSTM does."""
-        layer = self._create(Function(self._source, entry=self._entry or None))
+        weights: list[Tensor] = self._flat_weights
+        dtype = torch.promote_types(weights[0].dtype, torch.float32)
+        layer = self._create(Function(self._source, entry=self._entry or None), dtype)
         count = c.anyrnn_layer_parameter_elements(layer)
-        flat = torch.empty(count, dtype=torch.float64, device="cpu")
+        flat = torch.empty(count, dtype=dtype, device="cpu")
         seed = int(torch.randint(2**62, (), device="cpu"))
         check(c.anyrnn_layer_initialize, layer, flat.data_ptr(), seed)
-        weights: list[Tensor] = self._flat_weights
         with torch.no_grad():
             for weight, values in zip(
                 weights, flat.split([w.numel() for w in weights]), strict=True

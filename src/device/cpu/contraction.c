@@ -187,19 +187,21 @@ static bool is_limited(const nest *loops, int level)
     return false;
 }
 
-/* Makes one level of the result's last axes, as far as they follow on in every operand. */
-static void lengthen_strips(walk *at)
+/* Makes one level of `inner` and those before it, back to `first`, as far as they follow on in
+ * every operand. */
+static void merge_levels(walk *at, int first, int inner)
 {
-    int64_t *length = &at->sizes[at->across];
-    for (int level = at->across - 1; level >= 0 && !is_limited(at->loops, at->across); level--) {
+    int64_t *length = &at->sizes[inner];
+    for (int level = inner - 1; level >= first && !is_limited(at->loops, inner); level--) {
         bool follows = !is_limited(at->loops, level);
-        for (int i = 0; i<at->operand_count && * length> 1 && at->sizes[level] > 1; i++)
+        bool are_long = ar_min(*length, at->sizes[level]) > 1;
+        for (int i = 0; are_long && i < at->operand_count; i++)
             follows &= at->strides[i].of_level[level] ==
-                       at->strides[i].of_level[at->across] * (uint64_t)*length;
+                       at->strides[i].of_level[inner] * (uint64_t)*length;
         if (!follows)
             return;
         for (int i = 0; i < at->operand_count && *length == 1; i++)
-            at->strides[i].of_level[at->across] = at->strides[i].of_level[level];
+            at->strides[i].of_level[inner] = at->strides[i].of_level[level];
         *length *= at->sizes[level];
         at->sizes[level] = 1;
     }
@@ -235,9 +237,11 @@ static void set_out(walk *at, const cpu_run *run, const plan_task *task)
             (element_run){run->buffers[buffer], run->compiled->plan->buffers.items[buffer].type};
         at->strides[i] = ar_operand_strides(task->operation, i, dimensions);
     }
-    lengthen_strips(at);
+    merge_levels(at, 0, at->across);
+    merge_levels(at, loops->rank, at->last);
+    int64_t depth = loops->sizes[at->last] > 0 ? at->sizes[at->last] : loops->most[at->last];
     at->runs_inwards =
-        at->last > at->across && cost_along(at, at->last, loops->most[at->last]) <
+        at->last > at->across && cost_along(at, at->last, ar_max(depth, 1)) <
                                      cost_along(at, at->across, at->sizes[at->across]);
 }
 
