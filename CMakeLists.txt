@@ -19,6 +19,14 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+if(MINGW)
+  # C99's printf, 64-bit file sizes, and no DLL beside Windows's own. GCC doesn't align the stack
+  # there for wide vectors, and its headers' isnan and formats draw false warnings.
+  add_compile_definitions(__USE_MINGW_ANSI_STDIO _FILE_OFFSET_BITS=64)
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>
+    -Wno-float-conversion -Wno-format)
+  add_link_options(-static)
+endif()
 if(ANYRNN_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -27,6 +35,7 @@ if(ANYRNN_SANITIZE)
   add_link_options(-fsanitize=${ANYRNN_SANITIZE})
 endif()
 
+find_package(Threads REQUIRED)
 add_subdirectory(src)
 
 if(SKBUILD) # a wheel holds the shared library alone, beside the Python package
@@ -41,7 +50,7 @@ target_include_directories(anyrnn_layernorm_lstm PUBLIC examples)
 target_link_libraries(anyrnn_layernorm_lstm PUBLIC anyrnn_static)
 foreach(example char_lm first_lstm sentiment)
   add_executable(${example} examples/${example}.c)
-  target_link_libraries(${example} PRIVATE anyrnn m)
+  target_link_libraries(${example} PRIVATE anyrnn m Threads::Threads)
 endforeach()
 # The sentiment example includes its Tile text as a list of bytes.
 file(READ examples/sentiment.tile hex HEX)

@@ -282,7 +282,7 @@ static void load_batch(model *net, text from, size_t offset, size_t steps, size_
 static double now(void)
 {
     struct timespec time;
-    timespec_get(&time, TIME_UTC);
+    clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 

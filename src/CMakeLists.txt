@@ -1,5 +1,4 @@
 # The library: one set of objects, linked into a shared and a static form.
-find_package(Threads REQUIRED)
 
 add_library(anyrnn_flags INTERFACE)
 target_include_directories(anyrnn_flags INTERFACE . ../include)

@@ -27,7 +27,6 @@ if(NOT ANYRNN_TESTS)
   return()
 endif()
 
-find_package(Threads REQUIRED)
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 

@@ -1,9 +1,9 @@
 /* device.c: opening devices. The one place that reads the environment. */
 #include "device/device.h"
 
+#include "base/system.h"
 #include "base/threads.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ const char *anyrnn_device_name(int32_t index)
 
 static const char *environment(const char *name)
 {
-    const char *text = getenv(name);
+    const char *text = ar_getenv(name);
     return text && *text ? text : NULL;
 }
 
@@ -64,10 +64,10 @@ static anyrnn_status settle_options(const anyrnn_device_options *given,
 /* The folder that the system has for caches. NULL if there is none. */
 static const char *default_cache(char *path)
 {
-    const char *caches = environment("XDG_CACHE_HOME");
+    const char *caches = environment(ON_WINDOWS ? "LOCALAPPDATA" : "XDG_CACHE_HOME");
     const char *home = caches ? caches : environment("HOME");
-    bool fits =
-        home && snprintf(path, PATH_MAX, "%s%s/anyrnn", home, caches ? "" : "/.cache") < PATH_MAX;
+    const char *below = caches ? "" : ON_MACOS ? "/Library/Caches" : "/.cache";
+    bool fits = home && snprintf(path, PATH_BYTES, "%s%s/anyrnn", home, below) < PATH_BYTES;
     return fits ? path : NULL;
 }
 
@@ -125,7 +125,7 @@ anyrnn_status anyrnn_device_open(const anyrnn_device_options *options, anyrnn_de
     anyrnn_device_options settled;
     const device_table *table;
     int ordinal;
-    char cache[PATH_MAX];
+    char cache[PATH_BYTES];
     AR_TRY(settle_options(options, &settled, error));
     AR_TRY(find_table(settled.name, &table, &ordinal, error));
     AR_TRY(settle_for_kind(table, &settled, cache, error));

@@ -1,12 +1,12 @@
 /* load.c: reads a safetensors file: 8 bytes of length, the header, and the tensors back to back.
  * Nothing is allocated for a size that the file only claims. */
+#include "base/files.h"
 #include "io/model.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* A file, or else memory. */
 typedef struct source {
@@ -116,18 +116,10 @@ anyrnn_status anyrnn_model_load(const char *path, anyrnn_model **model, anyrnn_e
     AR_REQUIRE(error, model);
     *model = NULL;
     AR_REQUIRE(error, path);
-    struct stat facts;
-    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
-        return AR_FAIL(error, ANYRNN_FILE_FAILED, "can't read '%.200s': it is not a regular file",
-                       path);
-    FILE *file = fopen(path, "rbe");
-    anyrnn_status status =
-        file && fstat(fileno(file), &facts) == 0
-            ? ar_blame("file", path, load(&(source){file, .left = facts.st_size}, model, error),
-                       error)
-            : AR_FAIL(error, ANYRNN_FILE_FAILED, "can't read '%.200s': %s", path, strerror(errno));
-    if (file)
-        fclose(file);
+    source from = {0};
+    AR_TRY(ar_open_to_read(path, &from.file, &from.left, error));
+    anyrnn_status status = ar_blame("file", path, load(&from, model, error), error);
+    fclose(from.file);
     return status;
 }
 

@@ -1,6 +1,6 @@
 /* save.c: writes a model as a safetensors file. */
 #include "io/model.h"
-#include "io/replace.h"
+#include "base/files.h"
 
 #include <stdlib.h>
 #include <string.h>

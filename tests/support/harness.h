@@ -3,6 +3,7 @@
 #define TESTS_HARNESS_H
 
 #include "cases/trial.h"
+#include "support/mingw.h"
 
 #include <anyrnn/anyrnn.h>
 

@@ -1,50 +1,32 @@
 /* libraries.c: finds the driver, NVRTC and cuBLAS, and turns their failures into ours. */
 #include "device/cuda/libraries.h"
 
-#include <dlfcn.h>
-#include <limits.h>
+#include "base/files.h"
+#include "base/symbols.h"
+
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
 enum { OLDEST_RELEASE = 12, NEWEST_RELEASE = 13 };
 
 cuda_functions ar_cuda;
 
-typedef struct symbol {
-    const char *name;
-    void *pointer; /* to the function pointer */
-} symbol;
-
 #define LIST_SYMBOL(name, parameters) {#name, &ar_cuda.name},
-static const symbol driver_symbols[] = {DRIVER_FUNCTIONS(LIST_SYMBOL){0}};
-static const symbol nvrtc_symbols[] = {NVRTC_FUNCTIONS(LIST_SYMBOL){0}};
-static const symbol blas_symbols[] = {BLAS_FUNCTIONS(LIST_SYMBOL){0}};
+static const library_symbol driver_symbols[] = {DRIVER_FUNCTIONS(LIST_SYMBOL){0}};
+static const library_symbol nvrtc_symbols[] = {NVRTC_FUNCTIONS(LIST_SYMBOL){0}};
+static const library_symbol blas_symbols[] = {BLAS_FUNCTIONS(LIST_SYMBOL){0}};
 
 /* Written once each. */
 static anyrnn_error driver_outcome, nvrtc_outcome, blas_outcome;
 static int driver_release;
 
-/* Returns the name of the first that is missing, or NULL. */
-static const char *bind_symbols(void *library, const symbol *symbols)
-{
-    for (; symbols->name; symbols++) {
-        void *found = dlsym(library, symbols->name);
-        if (!found)
-            return symbols->name;
-        memcpy(symbols->pointer, &found, sizeof found);
-    }
-    return NULL;
-}
-
 static anyrnn_status start_driver(anyrnn_error *error)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = ar_open_library(ON_WINDOWS ? "nvcuda.dll" : "libcuda.so.1");
     if (!library)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "no CUDA driver was found (%s): install NVIDIA's driver, 530 or later",
-                       dlerror());
-    const char *missing = bind_symbols(library, driver_symbols);
+                       ar_library_failure());
+    const char *missing = ar_bind_symbols(library, driver_symbols);
     if (missing)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "the CUDA driver has no %s: install NVIDIA's driver, 530 or later", missing);
@@ -63,42 +45,56 @@ static anyrnn_status start_driver(anyrnn_error *error)
     return ANYRNN_OK;
 }
 
+/* A library of the CUDA toolkit. */
+typedef struct toolkit_part {
+    const char *title, *name;
+    const char *windows_ending; /* after the release */
+    const char *wheel, *package;
+    const library_symbol *symbols;
+} toolkit_part;
+
+static void name_file(char *file, size_t room, const toolkit_part *part, int release)
+{
+    if (ON_WINDOWS)
+        snprintf(file, room, "%s64_%d%s.dll", part->name, release, part->windows_ending);
+    else
+        snprintf(file, room, "lib%s.so.%d", part->name, release);
+}
+
 /* Where the loader looks, then in NVIDIA's wheels beside our Python package, then in the toolkit.
- */
+ * On Windows that puts itself on the loader's path. */
 static void *find_library(const char *file, const char *wheel, int release)
 {
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    Dl_info self;
-    const char *own = dladdr(&ar_cuda, &self) && self.dli_fname ? self.dli_fname : "";
-    const char *slash = strrchr(own, '/');
-    char path[PATH_MAX];
-    if (!library && slash) {
-        snprintf(path, sizeof path, "%.*s/../nvidia/%s/lib/%s", (int)(slash - own), own,
-                 release == 12 ? wheel : "cu13", file);
-        library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = ar_open_library(file);
+    char own[PATH_BYTES];
+    char path[2 * PATH_BYTES];
+    ar_own_path(own);
+    if (!library && ar_folder_length(own) > 0) {
+        const char *folder = !ON_WINDOWS ? "lib" : release == 12 ? "bin" : "bin/x86_64";
+        snprintf(path, sizeof path, "%.*s../nvidia/%s/%s/%s", ar_folder_length(own), own,
+                 release == 12 ? wheel : "cu13", folder, file);
+        library = ar_open_library(path);
     }
     snprintf(path, sizeof path, "/usr/local/cuda/lib64/%s", file);
-    return library ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return library || ON_WINDOWS ? library : ar_open_library(path);
 }
 
 /* A release newer than the driver's would make code that the driver can't run. */
-static anyrnn_status open_from_toolkit(const char *title, const char *name, const char *wheel,
-                                       const char *package, const symbol *symbols,
-                                       anyrnn_error *error)
+static anyrnn_status open_from_toolkit(const toolkit_part *part, anyrnn_error *error)
 {
     int newest = driver_release < NEWEST_RELEASE ? driver_release : NEWEST_RELEASE;
     char file[32];
     for (int release = newest; release >= OLDEST_RELEASE; release--) {
-        snprintf(file, sizeof file, "lib%s.so.%d", name, release);
-        void *library = find_library(file, wheel, release);
-        if (library && !bind_symbols(library, symbols))
+        name_file(file, sizeof file, part, release);
+        void *library = find_library(file, part->wheel, release);
+        if (library && !ar_bind_symbols(library, part->symbols))
             return ANYRNN_OK;
     }
-    return AR_FAIL(
-        error, ANYRNN_UNSUPPORTED,
-        "%s (lib%s.so.%d) was not found: install the CUDA toolkit, or pip install %s%s, or "
-        "add its folder to LD_LIBRARY_PATH",
-        title, name, newest, package, newest == 12 ? "-cu12" : "");
+    name_file(file, sizeof file, part, newest);
+    return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                   "%s (%s) was not found: install the CUDA toolkit, or pip install %s%s, or add "
+                   "its folder to %s",
+                   part->title, file, part->package, newest == 12 ? "-cu12" : "", ON_WINDOWS ? "PATH" : "LD_LIBRARY_PATH");
 }
 
 static void try_driver(void)
@@ -108,13 +104,14 @@ static void try_driver(void)
 
 static void try_nvrtc(void)
 {
-    open_from_toolkit("NVRTC", "nvrtc", "cuda_nvrtc", "nvidia-cuda-nvrtc", nvrtc_symbols,
-                      &nvrtc_outcome);
+    toolkit_part nvrtc = {"NVRTC", "nvrtc", "0_0", "cuda_nvrtc", "nvidia-cuda-nvrtc", nvrtc_symbols};
+open_from_toolkit(&nvrtc, &nvrtc_outcome);
 }
 
 static void try_blas(void)
 {
-    open_from_toolkit("cuBLAS", "cublas", "cublas", "nvidia-cublas", blas_symbols, &blas_outcome);
+    toolkit_part blas = {"cuBLAS", "cublas", "", "cublas", "nvidia-cublas", blas_symbols};
+open_from_toolkit(&blas, &blas_outcome);
 }
 
 static anyrnn_status report(const anyrnn_error *outcome, anyrnn_error *error)

@@ -1,16 +1,13 @@
 /* cache.c: a file for each key, holding the image and then a digest of both. */
 #include "device/gpu/cache.h"
 
+#include "base/files.h"
 #include "base/random.h"
+#include "base/system.h"
 
 #include <inttypes.h>
-#include <limits.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { LARGEST_IMAGE = 1 << 30 };
 
@@ -36,10 +33,10 @@ void ar_add_text_to_key(cache_key *key, const char *text)
     ar_add_to_key(key, text, strlen(text));
 }
 
-static bool name_file(char *path, const char *folder, cache_key key, const char *ending)
+static bool name_file(char *path, const char *folder, cache_key key)
 {
-    return folder && snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 "%s", folder,
-                              key.halves[0], key.halves[1], ending) < PATH_MAX;
+    return folder && snprintf(path, PATH_BYTES, "%s/%016" PRIx64 "%016" PRIx64 ".kernels", folder,
+                              key.halves[0], key.halves[1]) < PATH_BYTES;
 }
 
 static char *read_checked(FILE *file, size_t bytes, cache_key key)
@@ -57,43 +54,47 @@ static char *read_checked(FILE *file, size_t bytes, cache_key key)
 
 char *ar_read_cache(const char *folder, cache_key key, size_t *bytes)
 {
-    char path[PATH_MAX];
-    struct stat status;
-    if (!name_file(path, folder, key, ".kernels") || stat(path, &status) != 0 ||
-        status.st_size <= (off_t)sizeof key || status.st_size > LARGEST_IMAGE)
+    char path[PATH_BYTES];
+    FILE *file;
+    int64_t whole;
+    if (!name_file(path, folder, key) || ar_open_to_read(path, &file, &whole, NULL) != ANYRNN_OK)
         return NULL;
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return NULL;
-    *bytes = (size_t)status.st_size - sizeof key;
-    char *image = read_checked(file, *bytes, key);
+    *bytes = (size_t)whole - sizeof key;
+    bool is_plausible = whole > (int64_t)sizeof key && whole <= LARGEST_IMAGE;
+    char *image = is_plausible ? read_checked(file, *bytes, key) : NULL;
     fclose(file);
     return image;
 }
 
 static void make_folders_of(char *path)
 {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, S_IRWXU);
-        *slash = '/';
+    for (char *end = path; (end = strpbrk(end + 1, PATH_SEPARATORS));) {
+        char separator = *end;
+        *end = '\0';
+        ar_make_private_folder(path);
+        *end = separator;
     }
 }
 
-/* Under another name until it is whole, so that no reader sees a part. */
+typedef struct cache_entry {
+    const char *image;
+    size_t bytes;
+    cache_key digest;
+} cache_entry;
+
+static void write_entry(FILE *file, const void *context)
+{
+    const cache_entry *entry = context;
+    fwrite(entry->image, 1, entry->bytes, file);
+    fwrite(&entry->digest, sizeof entry->digest, 1, file);
+}
+
 void ar_write_cache(const char *folder, cache_key key, const char *image, size_t bytes)
 {
-    char path[PATH_MAX];
-    char draft[PATH_MAX];
-    if (!name_file(path, folder, key, ".kernels") || !name_file(draft, folder, key, ".XXXXXX"))
+    char path[PATH_BYTES];
+    if (!name_file(path, folder, key))
         return;
     make_folders_of(path);
-    int file = mkstemp(draft);
-    if (file < 0)
-        return;
     ar_add_to_key(&key, image, bytes);
-    bool is_whole = write(file, image, bytes) == (ssize_t)bytes &&
-                    write(file, &key, sizeof key) == (ssize_t)sizeof key;
-    if (close(file) != 0 || !is_whole || rename(draft, path) != 0)
-        unlink(draft);
+    ar_replace_file(path, write_entry, &(cache_entry){image, bytes, key}, NULL);
 }

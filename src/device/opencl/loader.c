@@ -1,8 +1,7 @@
 /* loader.c: opens the ICD loader, lists its devices, and turns its failures into ours. */
 #include "device/opencl/state.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
+#include "base/symbols.h"
 
 enum { MOST_PLATFORMS = 32, MOST_DEVICES = 64 };
 
@@ -23,23 +22,18 @@ static char notice[600];
 static anyrnn_status open_loader(anyrnn_error *error)
 {
 #define LIST_SYMBOL(result, name, parameters) {#name, &ar_opencl.name},
-    static const struct {
-        const char *name;
-        void *pointer; /* to the function pointer */
-    } symbols[] = {OPENCL_FUNCTIONS(LIST_SYMBOL)};
-    void *library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+    static const library_symbol symbols[] = {OPENCL_FUNCTIONS(LIST_SYMBOL){0}};
+    void *library = ar_open_library(ON_WINDOWS ? "OpenCL.dll"
+                                    : ON_MACOS ? "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+                                               : "libOpenCL.so.1");
     if (!library)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "no OpenCL loader was found (%s): install your GPU's OpenCL driver",
-                       dlerror());
-    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
-        void *found = dlsym(library, symbols[i].name);
-        if (!found)
-            return AR_FAIL(error, ANYRNN_UNSUPPORTED,
-                           "the OpenCL loader has no %s, expected OpenCL 1.2 or later",
-                           symbols[i].name);
-        memcpy(symbols[i].pointer, &found, sizeof found);
-    }
+                       ar_library_failure());
+    const char *missing = ar_bind_symbols(library, symbols);
+    if (missing)
+        return AR_FAIL(error, ANYRNN_UNSUPPORTED,
+                       "the OpenCL loader has no %s, expected OpenCL 1.2 or later", missing);
     return ANYRNN_OK;
 }
 

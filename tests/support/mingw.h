@@ -1,0 +1,21 @@
+/* mingw.h: the few POSIX calls of the tests that MinGW lacks. */
+#ifndef TESTS_MINGW_H
+#define TESTS_MINGW_H
+
+#ifdef _WIN32
+#include <stdlib.h>
+#include <string.h>
+
+/* An empty value unsets a variable there. */
+#define setenv(name, value, replaces) _putenv_s(name, value)
+#define unsetenv(name) _putenv_s(name, "")
+#define stpcpy(to, from) (strcpy(to, from) + strlen(from))
+
+static inline int rand_r(unsigned *seed)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    return (int)(*seed >> 8);
+}
+#endif
+
+#endif
