@@ -3,7 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/types.h"
-#include "io/replace.h"
+#include "base/files.h"
 #include "program.h"
 
 #include <errno.h>
