@@ -52,6 +52,10 @@ foreach(example char_lm first_lstm sentiment)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE anyrnn m Threads::Threads)
 endforeach()
+# Linked as a plug-in or a device would be: with only those parts of the library that it reaches.
+add_executable(stream examples/stream.c)
+target_link_libraries(stream PRIVATE anyrnn_static)
+target_link_options(stream PRIVATE LINKER:$<IF:$<PLATFORM_ID:Darwin>,-dead_strip,--gc-sections>)
 # The sentiment example includes its Tile text as a list of bytes.
 file(READ examples/sentiment.tile hex HEX)
 string(REGEX REPLACE "(..)" "0x\\1," bytes ${hex})

@@ -82,6 +82,13 @@ endforeach()
 foreach(call malloc calloc realloc aligned_alloc free pthread_mutex_lock pthread_mutex_trylock)
   target_link_options(test_real_time PRIVATE LINKER:--wrap=${call})
 endforeach()
+if(CJSON_LIBRARY AND ANYRNN_CJSON)
+  add_test(NAME stream_example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stream.sh $<TARGET_FILE:stream>)
+endif()
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT ANYRNN_SANITIZE)
+  add_test(NAME stream_size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stream.sh $<TARGET_FILE:stream> size)
+  set_tests_properties(stream_size PROPERTIES LABELS once)
+endif()
 
 # These build their graphs with the library's inner calls.
 foreach(topic contractions integers)

@@ -5,6 +5,7 @@ from ._files import load, load_tensors, save
 from ._function import Function
 from ._layers import GRU, LSTM, RNN, Gradients, TileLayer
 from ._library import c as _c
+from ._stream import Network, Stream
 
 __all__ = [
     "GRU",
@@ -12,6 +13,8 @@ __all__ = [
     "RNN",
     "Function",
     "Gradients",
+    "Network",
+    "Stream",
     "TileLayer",
     "cell_source",
     "load",

@@ -155,6 +155,18 @@ class LayerChoice(Growable):
     _fields_ = _fields((c_char_p, "name cell"), (c_int32, "type keep_type"))
 
 
+class NetworkOptions(Growable):
+    _fields_ = _fields((c_char_p, "isa"), (c_int64, "weights"))
+
+
+class NetworkInfo(Growable):
+    _fields_ = _fields(
+        (c_char_p, "isa"),
+        (c_int64, "layers input_width output_width hidden_width cell_width"),
+        (c_int64, "weight_bytes stream_bytes"),
+    )
+
+
 # The result, then the arguments: pointer, int, long (int64), unsigned (uint64), z (size_t), double,
 # bool, string, or void.
 _LETTERS: dict[str, Any] = {
@@ -176,6 +188,9 @@ _SIGNATURES = """
     model_create:ipp  model_destroy:vp  model_save:ipsp  model_layer_name:spl  model_layer:ippppp
     model_text:sps  model_add_layer:ipsppzp  model_add_tensor:ipspp  model_add_text:ipssp
     weights_convert:ipipzipzp
+    network_create:ippppp  network_destroy:vp  network_describe:ippp  stream_create:ippp
+    stream_destroy:vp  stream_run:iplppp  stream_get_state:ipppp  stream_set_state:ipppp
+    stream_reset:vp
     graph_create:iipp  graph_destroy:vp  graph_status:ipp  dimension:lps  rank:ip  size:lpi
     input:ppsiip  optional_input:ppsiip  variable:ppsip  number:ppd  full:ppdip  random:pppp
     unary:ppip  binary:ppipp  select:ppppp  matmul:pppp  linear:pppp  reduce:ppipi  slice:pppill

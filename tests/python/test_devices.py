@@ -24,6 +24,8 @@ STRUCTS = {
     "scan_options": _library.ScanOptions,
     "program_options": _library.ProgramOptions,
     "run": _library.Run,
+    "network_options": _library.NetworkOptions,
+    "network_info": _library.NetworkInfo,
     "layer_choice": _library.LayerChoice,
 }
 

@@ -208,7 +208,7 @@ void ar_evaluate_constants(ar_scope *scope, const plan *of, const void *const *v
 {
     plan setup = *of;
     setup.parts[PART_MAIN] = (wave_list){0};
-    cpu_device cpu = {.isa = &ar_plainest_isa, .threads = 1, .processors = 1};
+    cpu_device cpu = {.isa = &ar_compact_isa, .threads = 1, .processors = 1};
     executable *compiled = ar_cpu_compile(&(anyrnn_device){.state = &cpu}, scope, &setup);
     device_call call = {PART_SETUP, WANTED_ALWAYS,
                         AR_NEW(scope, int64_t, of->graph->dimensions.count),

@@ -168,4 +168,5 @@ anyrnn_status ar_choose_stream_isa(const char **name, const stream_kernels **cho
     return ANYRNN_OK;
 }
 
-const instruction_set ar_plainest_isa = {"portable", &ar_portable_float32, NULL};
+extern const cpu_kernels ar_compact_float32;
+const instruction_set ar_compact_isa = {"portable", &ar_compact_float32, NULL};

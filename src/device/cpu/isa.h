@@ -16,8 +16,8 @@ anyrnn_status ar_choose_isa(const char *name, const instruction_set **chosen, te
 /* Likewise, and points `name` at a string that lasts. */
 anyrnn_status ar_choose_stream_isa(const char **name, const stream_kernels **chosen,
                                    anyrnn_error *error);
-/* Runs anywhere, in float32 alone. */
-extern const instruction_set ar_plainest_isa;
+/* The least code that runs a float32 plan, for work that is done once. */
+extern const instruction_set ar_compact_isa;
 
 text_line ar_processor_name(void);
 

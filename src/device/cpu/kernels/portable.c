@@ -4,7 +4,11 @@
 
 #include <math.h>
 
+#ifdef COMPACT /* built for size */
+#define KERNELS ar_compact_float32
+#else
 #define KERNELS BY_TYPE(ar_portable_float32, ar_portable_float64)
+#endif
 enum { TILE_ROWS = 3, TILE_SUMS = 12 };
 
 INLINE vec multiply_add(vec a, vec b, vec c)
