@@ -35,6 +35,7 @@ if(ANYRNN_SANITIZE)
   add_link_options(-fsanitize=${ANYRNN_SANITIZE})
 endif()
 
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_subdirectory(src)
 
@@ -66,3 +67,4 @@ target_include_directories(sentiment PRIVATE ${PROJECT_BINARY_DIR}/generated)
 enable_testing()
 add_subdirectory(tests)
 add_subdirectory(cli)
+include(cmake/install.cmake)
