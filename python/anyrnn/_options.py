@@ -100,7 +100,7 @@ def spell_options(given: LayerOptions) -> tuple[str, str, dict[str, Any]]:
     same = "dropout recurrent_dropout skip_input reset_before peepholes coupled_gates gate_clip"
     names = list(_ACTIVATIONS)
     options = {name: getattr(given, name) for name in same.split()} | {
-        "num_layers": given.layers,
+        "num_layers": given.layers > 1 and given.layers,
         "reverse": given.direction == 1,
         "bidirectional": given.direction == 2,
         "proj_size": given.projection_size,
