@@ -77,22 +77,21 @@ const char *ar_cell_word(anyrnn_model *model, const anyrnn_layer_options *option
     return word_at(model, CELL_WORDS, options->function ? TILE_CELL : (int)options->cell);
 }
 
-/* Numbers have a decimal point, whatever the host program's locale says. */
-static locale_t enter_plain_locale(anyrnn_model *model)
+/* The file has a decimal point, and the C library whatever the host program's locale says. */
+static const char *swap_point(anyrnn_model *model, const char *text, const char *from,
+                              const char *to)
 {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        AR_RAISE(&model->scope, ANYRNN_OUT_OF_MEMORY, "out of memory for a locale");
-    return uselocale(plain);
+    const char *at = strstr(text, from);
+    return at ? ar_format(&model->scope, "%.*s%s%s", (int)(at - text), text, to, at + strlen(from))
+              : ar_format(&model->scope, "%s", text);
 }
 
 static double read_real(anyrnn_model *model, const char *name, const char *text)
 {
     char *end;
-    locale_t hosts = enter_plain_locale(model);
-    double number = strtod(text, &end);
-    freelocale(uselocale(hosts));
-    if (end == text || *end)
+    const char *local = swap_point(model, text, ".", localeconv()->decimal_point);
+    double number = strtod(local, &end);
+    if (end == local || *end || text[strspn(text, "0123456789.+-eEinf")])
         AR_BAD_MODEL(model, "%s has '%.50s', expected a number", name, text);
     return number;
 }
@@ -100,14 +99,12 @@ static double read_real(anyrnn_model *model, const char *name, const char *text)
 /* With no more digits than it takes to read the same number back. */
 static const char *real_words(anyrnn_model *model, double number)
 {
-    char text[32];
+    char text[40];
     int digits = 15;
-    locale_t hosts = enter_plain_locale(model);
     do
         snprintf(text, sizeof text, "%.*g", digits++, number);
     while (digits <= 17 && strtod(text, NULL) != number);
-    freelocale(uselocale(hosts));
-    return ar_format(&model->scope, "%s", text);
+    return swap_point(model, text, localeconv()->decimal_point, ".");
 }
 
 static int64_t read_whole(anyrnn_model *model, const char *name, const char *text)
@@ -189,15 +186,13 @@ static void read_activations(anyrnn_model *model, const char *text, anyrnn_layer
 {
     AR_LIST(anyrnn_activation) list = {0};
     char *rest = ar_format(&model->scope, "%s", text);
-    for (char *one; (one = strsep(&rest, ","));) {
-        char *place;
-        const char *name = strtok_r(one, " ", &place);
-        const char *alpha = strtok_r(NULL, " ", &place);
-        const char *beta = alpha ? strtok_r(NULL, "", &place) : NULL;
-        anyrnn_activation each = {
-            place_of_word(model, "an activation", name ? name : "", activation_words),
-            alpha ? read_real(model, "activations", alpha) : 0,
-            alpha ? read_real(model, "activations", beta ? beta : "") : 0};
+    for (char *one; (one = ar_cut(&rest, ','));) {
+        one += *one == ' ';
+        const char *name = ar_cut(&one, ' ');
+        const char *alpha = ar_cut(&one, ' ');
+        anyrnn_activation each = {place_of_word(model, "an activation", name, activation_words),
+                                  alpha ? read_real(model, "activations", alpha) : 0,
+                                  alpha ? read_real(model, "activations", one ? one : "") : 0};
         AR_APPEND(&model->scope, list, each);
     }
     options->activations = list.items;

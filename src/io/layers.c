@@ -70,7 +70,7 @@ static model_tensor **match(anyrnn_model *model, const char *prefix)
                      ar_cell_count(model->trial) == 1;
     for (int i = 0; i < count; i++) {
         const anyrnn_parameter *own = anyrnn_layer_parameter(model->trial, i);
-        const char *name = listed ? strsep(&rest, "\n") : own->name;
+        const char *name = listed ? ar_cut(&rest, '\n') : own->name;
         if (!name || (rest && i == count - 1))
             AR_BAD_MODEL(model, "its list of tensors is too %s, expected %d names",
                          name ? "long" : "short", count);

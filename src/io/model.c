@@ -35,6 +35,15 @@ const char *ar_shape_words(anyrnn_model *model, int rank, const int64_t *sizes)
     return ar_format(&model->scope, "[%s]", line.text);
 }
 
+char *ar_cut(char **rest, char separator)
+{
+    char *first = *rest;
+    *rest = first ? strchr(first, separator) : NULL;
+    if (*rest)
+        *(*rest)++ = '\0';
+    return first;
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

@@ -68,6 +68,8 @@ void ar_check_new_name(anyrnn_model *model, const name_table *table, const char 
 void ar_add_text(anyrnn_model *model, const char *name, const char *text);
 model_tensor *ar_add_tensor(anyrnn_model *model, model_tensor tensor);
 void ar_add_array(anyrnn_model *model, const char *name, const anyrnn_array *array);
+/* Ends `*rest` at the separator, and moves it past that or to NULL. Returns what it was. */
+char *ar_cut(char **rest, char separator);
 /* The anyrnn_type that safetensors spells so, or -1. */
 int ar_type_of_dtype(const char *dtype);
 /* Sticks at AR_TOO_LARGE. */

@@ -1,8 +1,7 @@
 /* save.c: writes a model as a safetensors file. */
-#include "io/model.h"
 #include "base/files.h"
+#include "io/model.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { WIDEST_ELEMENT = 8 };
@@ -26,70 +25,83 @@ static const model_tensor *next_tensor(const anyrnn_model *model, int64_t *curso
     return NULL;
 }
 
-static void print_string(FILE *json, const char *before, const char *text)
+/* Without a file it only counts, since the header's length comes before it. */
+typedef struct json_text {
+    FILE *file;
+    uint64_t bytes;
+} json_text;
+
+static void print(json_text *json, const char *text, size_t bytes)
 {
-    fprintf(json, "%s\"", before);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at == '"' || *at == '\\')
-            fprintf(json, "\\u%04x", *at);
-        else
-            fputc(*at, json);
-    }
-    fputc('"', json);
+    json->bytes += bytes;
+    if (json->file)
+        fwrite(text, 1, bytes, json->file);
 }
 
-static void print_header(FILE *json, const anyrnn_model *model)
+static void print_word(json_text *json, const char *text)
 {
-    fputs("{\"__metadata__\":{", json);
+    print(json, text, strlen(text));
+}
+
+static void print_size(json_text *json, const char *before, int64_t size)
+{
+    char digits[24];
+    print_word(json, before);
+    print(json, digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, size));
+}
+
+static void print_string(json_text *json, const char *before, const char *text)
+{
+    print_word(json, before);
+    print_word(json, "\"");
+    for (const char *at = text; *at; at++) {
+        char escape[8];
+        if ((unsigned char)*at < ' ' || *at == '"' || *at == '\\')
+            print(json, escape,
+                  (size_t)snprintf(escape, sizeof escape, "\\u%04x", (unsigned char)*at));
+        else
+            print(json, at, 1);
+    }
+    print_word(json, "\"");
+}
+
+/* Returns its length, which spaces make a multiple of 8. */
+static uint64_t print_header(FILE *file, const anyrnn_model *model)
+{
+    json_text json = {file};
+    print_word(&json, "{\"__metadata__\":{");
     for (int i = 0; i < model->texts.list.count; i++) {
         const model_text *each = model->texts.list.items[i];
-        print_string(json, i ? "," : "", each->name);
-        print_string(json, ":", each->text);
+        print_string(&json, i ? "," : "", each->name);
+        print_string(&json, ":", each->text);
     }
-    fputc('}', json);
+    print_word(&json, "}");
     int64_t start = 0;
     int64_t cursor = 0;
     for (const model_tensor *each; (each = next_tensor(model, &cursor)); start += each->bytes) {
-        print_string(json, ",", each->name);
-        print_string(json, ":{\"dtype\":", each->dtype);
-        fputs(",\"shape\":[", json);
+        print_string(&json, ",", each->name);
+        print_string(&json, ":{\"dtype\":", each->dtype);
+        print_word(&json, ",\"shape\":[");
         for (int axis = 0; axis < each->rank; axis++)
-            fprintf(json, "%s%" PRId64, axis ? "," : "", each->sizes[axis]);
-        fprintf(json, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", start, start + each->bytes);
+            print_size(&json, axis ? "," : "", each->sizes[axis]);
+        print_size(&json, "],\"data_offsets\":[", start);
+        print_size(&json, ",", start + each->bytes);
+        print_word(&json, "]}");
     }
-    fputc('}', json);
-    fprintf(json, "%*s", (int)(-ftell(json) & (WIDEST_ELEMENT - 1)), "");
+    print_word(&json, "}");
+    while (json.bytes % WIDEST_ELEMENT != 0)
+        print_word(&json, " ");
+    return json.bytes;
 }
 
-typedef struct contents {
-    const anyrnn_model *model;
-    char *header;
-    size_t header_bytes;
-} contents;
-
-static void write_contents(FILE *file, const void *context)
+static void write_contents(FILE *file, const void *model)
 {
-    const contents *all = context;
-    uint64_t length = all->header_bytes;
+    uint64_t length = print_header(NULL, model);
     fwrite(&length, sizeof length, 1, file);
-    fwrite(all->header, 1, all->header_bytes, file);
+    print_header(file, model);
     int64_t cursor = 0;
-    for (const model_tensor *each; !ferror(file) && (each = next_tensor(all->model, &cursor));)
+    for (const model_tensor *each; !ferror(file) && (each = next_tensor(model, &cursor));)
         fwrite(each->data, 1, (size_t)each->bytes, file);
-}
-
-static anyrnn_status make_header(contents *all, anyrnn_error *error)
-{
-    FILE *json = open_memstream(&all->header, &all->header_bytes);
-    if (json)
-        print_header(json, all->model);
-    bool failed = !json || ferror(json);
-    if ((json && fclose(json) != 0) || failed)
-        return AR_FAIL(error, ANYRNN_OUT_OF_MEMORY, "out of memory for the header");
-    if (all->header_bytes > LARGEST_HEADER)
-        return AR_INVALID(error, "the header would have %zu bytes, expected at most %d",
-                          all->header_bytes, LARGEST_HEADER);
-    return ANYRNN_OK;
 }
 
 anyrnn_status anyrnn_model_save(const anyrnn_model *model, const char *path, anyrnn_error *error)
@@ -99,10 +111,9 @@ anyrnn_status anyrnn_model_save(const anyrnn_model *model, const char *path, any
     if (model->is_broken)
         return AR_INVALID(error,
                           "the model is incomplete, since memory ran out in an earlier call");
-    contents all = {model};
-    anyrnn_status status = make_header(&all, error);
-    if (status == ANYRNN_OK)
-        status = ar_replace_file(path, write_contents, &all, error);
-    free(all.header);
-    return status;
+    uint64_t length = print_header(NULL, model);
+    if (length > LARGEST_HEADER)
+        return AR_INVALID(error, "the header would have %" PRIu64 " bytes, expected at most %d",
+                          length, LARGEST_HEADER);
+    return ar_replace_file(path, write_contents, model, error);
 }

@@ -94,6 +94,8 @@ def test_computed_parameters_are_saved_and_never_guessed(names, change, path):
     with pytest.raises(ValueError, match=r"no tensor|has no place"):
         anyrnn.load(save(layer.state_dict()))
     x = input_for(layer)
+    for parameter in layer.parameters():  # as an optimizer's step would
+        parameter *= 2
     anyrnn.torch.save(layer, path)
     assert_loads_as(layer(x)[0], x, path)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._library import c, check
 from .._model import Found, Stored, bare_layer, storage_of
 from .._options import layer_options, list_parameters
 
+_MOST_LAYERS = 1024
 _CONVENTIONS = {"PyTorch": 0, "ONNX": 1, "Keras": 2}
 _USUAL_ACTIVATIONS = {
     "lstm": ["sigmoid", "tanh", "tanh"],
@@ -20,10 +22,6 @@ _USUAL_ACTIVATIONS = {
     "rnn_tanh": ["tanh"],
     "rnn_relu": ["relu"],
 }
-
-
-class UnansweredError(ValueError):
-    """The file leaves something open that an option settles, so the layer is not just left out."""
 
 
 @dataclass
@@ -41,9 +39,11 @@ class Harvest:
     left_out: list[str] = field(default_factory=list)
 
     def add(self, layer: Converted) -> None:
-        taken, stem = {each.name for each in self.layers}, layer.name
-        for number in range(2, len(taken) + 2):
-            layer.name = f"{stem}_{number}" if layer.name in taken else layer.name
+        if len(self.layers) == _MOST_LAYERS:
+            raise NotImplementedError(f"it has over {_MOST_LAYERS} layers, expected at most that")
+        taken = {each.name for each in self.layers}
+        names = chain([layer.name], (f"{layer.name}_{number}" for number in count(2)))
+        layer.name = next(name for name in names if name not in taken)
         self.layers.append(layer)
 
 

@@ -12,13 +12,17 @@ import numpy as np
 
 from .._model import Found, Model, Stored, reading
 from ._checkpoint import Checkpoint, Inert, open_checkpoint
-from ._harvest import Converted, Harvest, UnansweredError
+from ._harvest import Converted, Harvest
 
 Tensors = dict[str, Callable[[], Stored]]
 
 _WRAPPERS = ("module", "_orig_mod")  # of DataParallel and torch.compile
 _PARAMETER = re.compile(r"(weight|bias)_(ih|hh|hr)(_l\d+(_reverse)?)?")
 _PLACEHOLDER = Stored("uint8", np.empty(0, np.uint8))
+
+
+class UnansweredError(ValueError):
+    """The file leaves something open that an option settles, so the layer is not just left out."""
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:

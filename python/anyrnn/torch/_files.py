@@ -68,6 +68,9 @@ def _describe(name: str, layer: Any) -> _Described:
             f"{name or 'the layer'} is a {type(layer).__name__} with a forward of its own, "
             "expected torch.nn's equations: wrap its cell in anyrnn.torch.Recurrent"
         )
+    for hook in layer._forward_pre_hooks.values():
+        if type(hook).__module__.startswith("torch.nn.utils."):  # pruning and the like
+            hook(layer, ())  # its parameter is as the last call left it
     if kind not in _CELLS:
         return _describe_stack(layer)
     cell = _CELLS[kind] + getattr(layer, "nonlinearity", "")
