@@ -34,8 +34,8 @@ static value *activate(anyrnn_graph *graph, anyrnn_activation activation, value 
         return anyrnn_unary(graph, ANYRNN_RELU, x);
     case ANYRNN_ACTIVATION_AFFINE:
         return anyrnn_add(graph, scaled, beta);
-    case ANYRNN_ACTIVATION_LEAKY_RELU:
-        return anyrnn_select(graph, is_negative, scaled, x);
+    case ANYRNN_ACTIVATION_LEAKY_RELU: /* the slope at 0 is alpha, as in TensorFlow and PyTorch */
+        return anyrnn_select(graph, anyrnn_binary(graph, ANYRNN_LESS, zero, x), x, scaled);
     case ANYRNN_ACTIVATION_THRESHOLDED_RELU:
         return anyrnn_select(graph, anyrnn_binary(graph, ANYRNN_LESS, x, alpha), zero, x);
     case ANYRNN_ACTIVATION_SCALED_TANH:

@@ -49,7 +49,7 @@ activated reference_activate(anyrnn_activation activation, double x)
     case ANYRNN_ACTIVATION_AFFINE:
         return smooth(alpha * x + beta, alpha);
     case ANYRNN_ACTIVATION_LEAKY_RELU:
-        return (activated){x < 0 ? alpha * x : x, x < 0 ? alpha : 1, fabs(x)};
+        return (activated){x < 0 ? alpha * x : x, x <= 0 ? alpha : 1, fabs(x)};
     case ANYRNN_ACTIVATION_THRESHOLDED_RELU:
         return (activated){x >= alpha ? x : 0, x >= alpha, fabs(x - alpha)};
     case ANYRNN_ACTIVATION_SCALED_TANH:
