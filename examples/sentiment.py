@@ -6,18 +6,17 @@ Each line of a file is a sentence, a tab, and 0 or 1.
 """
 
 import copy
-import re
 import statistics
 import sys
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 
 import anyrnn.torch
+from sentiment_text import read
 
 Batch = tuple[Tensor, Tensor, Tensor]  # words [steps, batch], lengths, labels
 
@@ -64,24 +63,6 @@ class Trainer:
         print(f"{self.name}: {step:.1f} ms a step, held-out accuracy {accuracy:.1%}")
 
 
-def read(paths: list[str]) -> tuple[list[tuple[Tensor, float]], int]:
-    """The examples, and the number of different words."""
-    numbers = {"": 0}
-    examples = []
-    for path in paths:
-        # Not splitlines(): sentences can hold characters such as U+0085, which that splits at.
-        for number, line in enumerate(Path(path).read_text("utf-8-sig").split("\n"), 1):
-            sentence, tab, label = line.rstrip().rpartition("\t")
-            if not line.strip():
-                continue
-            if not tab or label not in ("0", "1"):
-                sys.exit(f"{path}, line {number}: expected a sentence, a tab, and 0 or 1")
-            words = re.findall(r"[\w']+", sentence.lower()) or [""]
-            indices = [numbers.setdefault(word, len(numbers)) for word in words]
-            examples.append((torch.tensor(indices), float(label)))
-    return examples, len(numbers)
-
-
 def as_batch(examples: list[tuple[Tensor, float]]) -> Batch:
     sentences = [sentence for sentence, _ in examples]
     labels = torch.tensor([label for _, label in examples])
@@ -89,7 +70,8 @@ def as_batch(examples: list[tuple[Tensor, float]]) -> Batch:
 
 
 def main() -> None:
-    examples, words = read(sys.argv[1:])
+    sentences, words = read(sys.argv[1:])
+    examples = [(torch.tensor(indices), label) for indices, label in sentences]
     if len(examples) < 10:
         sys.exit(f"{len(examples)} sentences, expected files with at least 10\n{__doc__}")
     torch.manual_seed(0)
