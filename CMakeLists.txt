@@ -38,8 +38,9 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_subdirectory(src)
+add_subdirectory(adapters/tensorflow)
 
-if(SKBUILD) # a wheel holds the shared library alone, beside the Python package
+if(SKBUILD) # a wheel holds the shared libraries alone, beside the Python package
   set_property(TARGET anyrnn PROPERTY VERSION)
   set_property(TARGET anyrnn PROPERTY SOVERSION)
   install(TARGETS anyrnn LIBRARY DESTINATION anyrnn RUNTIME DESTINATION anyrnn)

@@ -19,6 +19,8 @@ JOBS = $(shell getconf _NPROCESSORS_ONLN)
 # Installed when first needed. Name your own to use them instead.
 LINTERS = $(BUILD)/linters
 PEERS = $(BUILD)/peers
+TENSORFLOW = $(BUILD)/tensorflow
+OLD_TENSORFLOW = $(BUILD)/tensorflow-2.10
 ONEDNN = $(BUILD)/onednn
 CUDA_WHEELS = $(BUILD)/cuda-wheels
 
@@ -29,10 +31,10 @@ MAKEFLAGS += --no-print-directory
 TOOLCHAIN = gcc libc6-dev cmake
 LIBRARIES = libcmocka-dev libcjson-dev
 OPENCL = ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd oclgrind
-C_FILES = $(sort $(shell find include src cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
+C_FILES = $(sort $(shell find include src adapters cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
 CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc' \
 	-o -name '*.hh' -o -name '*.cl'))
-TIDIED = $(filter-out bench/% %/neon.c,$(filter %.c,$(C_FILES)))
+TIDIED = $(filter-out bench/% tests/tensorflow/% %/neon.c,$(filter %.c,$(C_FILES)))
 OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
 
 # $(call configure,folder,options) and $(call build,folder,options)
@@ -43,8 +45,11 @@ run_tests = cd $1 && ctest --output-on-failure --no-tests=error --parallel $(JOB
 # $(call tidy,build folder,files)
 tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 --extra-arg=-fno-caret-diagnostics
 # The Python package is tested and timed as users get it: built into a wheel and installed.
-install_package = $(PEERS)/bin/python -m pip install --quiet --no-deps --force-reinstall \
+install_into = $1/bin/python -m pip install --quiet --no-deps --force-reinstall \
 	--config-settings=build-dir=$(abspath $(BUILD))/wheel .
+install_package = $(call install_into,$(PEERS))
+# $(call test_tensorflow,environment,markers)
+test_tensorflow = $(call install_into,$1) && $1/bin/python -m pytest --quiet tests/tensorflow -m $2
 
 STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 # The builds share their compiled kernels.
@@ -73,6 +78,8 @@ test:
 	@scripts/venv $(PEERS) tests/python/requirements.txt
 	@$(install_package)
 	$(PEERS)/bin/python -m pytest --quiet
+	@scripts/tensorflow $(TENSORFLOW)
+	$(call test_tensorflow,$(TENSORFLOW),'not slow')
 	@$(MAKE) lint
 
 test-slow:
@@ -81,6 +88,9 @@ test-slow:
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 	$(call run_tests,$(BUILD),--label-regex slow)
+	@scripts/tensorflow $(TENSORFLOW) && scripts/tensorflow "$(abspath $(OLD_TENSORFLOW))" 2.10
+	$(call test_tensorflow,$(TENSORFLOW),slow)
+	$(call test_tensorflow,$(OLD_TENSORFLOW),'not example')
 	@$(call build,$(BUILD)/sanitized,$(TESTED) -DANYRNN_SANITIZE=$(SANITIZERS))
 	$(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
 	@$(call build,$(BUILD)/clang,$(TESTED) -DCMAKE_C_COMPILER=clang)
@@ -97,7 +107,7 @@ test-gpu:
 
 # clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
 # oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
-# cross build of test-slow.
+# cross build of test-slow. tests/tensorflow needs TensorFlow's headers, and is only formatted.
 lint:
 	@scripts/need $(TOOLCHAIN) $(LIBRARIES) clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt

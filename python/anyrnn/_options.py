@@ -34,7 +34,7 @@ def place_among(name: str, given: Choice, choices: Sequence[Choice]) -> int:
     return choices.index(given)
 
 
-def _activation(given: str | Sequence[Any]) -> Activation:
+def describe_activation(given: str | Sequence[Any]) -> Activation:
     name, *numbers = [given] if isinstance(given, str) else list(given)
     kind = place_among("activation", name, list(_ACTIVATIONS))
     defaults = _ACTIVATIONS[name]
@@ -70,7 +70,7 @@ def layer_options(
         raise ValueError("reverse and bidirectional are both set, expected at most one")
     if not 1 <= num_layers < 2**31:
         raise ValueError(f"num_layers is {num_layers}, expected 1 to 4096")
-    listed = (Activation * len(activations))(*map(_activation, activations))
+    listed = (Activation * len(activations))(*map(describe_activation, activations))
     return LayerOptions(
         cell=_CELLS.index(cell) if isinstance(cell, str) else 0,
         function=None if isinstance(cell, str) else cell._handle._as_parameter_,
