@@ -12,6 +12,7 @@ typedef struct contracting {
     const tile_value *operands[MOST_FACTORS];
     const tile_value *fallback;
     anyrnn_type type; /* of the result */
+    bool has_empty_operand, in_scan;
 } contracting;
 
 static const tile_value *value_at(const contracting *work, reference used)
@@ -39,6 +40,8 @@ static void read_operands(contracting *work)
                    access->name, SHAPE_OF(run, operand), access->indices.count);
         read_indices(work, access, work->form.operands[i]);
         work->form.type = i ? ar_common_type(work->form.type, operand->type) : operand->type;
+        work->has_empty_operand |= ar_is_empty(&operand->shape);
+        work->in_scan |= ar_scan_of(operand) != NULL;
     }
     work->type = work->form.function == ANYRNN_EQUAL ? ANYRNN_BOOL : work->form.type;
 }
@@ -151,10 +154,10 @@ static node *add_contraction(const contracting *work)
 }
 
 /* A sum of bools is true if any term is, and a product if all are. */
-static const tile_value *contract_to_bool(contracting *work, bool in_scan)
+static const tile_value *contract_to_bool(contracting *work)
 {
     contraction *form = &work->form;
-    if (form->type == ANYRNN_BOOL || (in_scan && !ar_is_float(form->type)))
+    if (form->type == ANYRNN_BOOL || (work->in_scan && !ar_is_float(form->type)))
         form->type = ANYRNN_FLOAT32;
     else if (!ar_is_float(form->type) && form->type != ANYRNN_UINT64)
         form->type = ANYRNN_INT64; /* which compares any others rightly */
@@ -183,19 +186,14 @@ const tile_value *ar_evaluate_contraction(evaluation *run, const written_contrac
     work.fallback = written->has_default ? read_fallback(&work) : NULL;
     ar_point_at(run, written->result.tensor.place);
 
-    bool has_terms = !ar_is_empty(&work.result);
-    bool in_scan = false;
-    for (int i = 0; i < written->operand_count; i++) {
-        has_terms &= !ar_is_empty(&work.operands[i]->shape);
-        in_scan |= ar_scan_of(work.operands[i]) != NULL;
-    }
+    bool has_terms = !ar_is_empty(&work.result) && !work.has_empty_operand;
     if (!has_terms && work.fallback && work.fallback->node)
         return ar_bounded_value(run, work.fallback->node, work.type, work.fallback->range);
     if (!has_terms)
         return ar_zeros_value(run, &work.result, work.type);
     if (work.type == ANYRNN_BOOL)
-        return contract_to_bool(&work, in_scan);
-    if (in_scan && !ar_is_float(work.type))
+        return contract_to_bool(&work);
+    if (work.in_scan && !ar_is_float(work.type))
         return contract_integers_in_scan(&work);
     return ar_tensor_value(run, add_contraction(&work), work.type);
 }
