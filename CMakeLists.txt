@@ -39,6 +39,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_subdirectory(src)
 add_subdirectory(adapters/tensorflow)
+add_subdirectory(adapters/onnxruntime)
 
 if(SKBUILD) # a wheel holds the shared libraries alone, beside the Python package
   set_property(TARGET anyrnn PROPERTY VERSION)

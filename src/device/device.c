@@ -169,6 +169,7 @@ anyrnn_status anyrnn_device_describe(const anyrnn_device *device, anyrnn_device_
     AR_TRY(ar_read_struct("info", info, &copy, sizeof copy, error));
     copy = device->info;
     copy.size = info->size;
+    copy.log = device->logs;
     ar_write_struct(info, &copy, sizeof copy);
     return ANYRNN_OK;
 }
