@@ -358,21 +358,25 @@ static void write_sample(model *net)
     putchar('\n');
 }
 
-/* The first CUDA GPU, unless ANYRNN_DEVICE names a device or there is none that works. */
-static anyrnn_device_info open_device(void)
+static anyrnn_device_info describe_device(void)
 {
-    const char *first = anyrnn_device_name(1);
-    bool has_cuda =
-        first && strstr(first, "cuda"); /* an OpenCL device may be the processor again */
-    anyrnn_device_options gpu = {.size = sizeof gpu,
-                                 .name = has_cuda && !getenv("ANYRNN_DEVICE") ? first : NULL};
-    if (gpu.name && anyrnn_device_open(&gpu, &device, &error) != ANYRNN_OK)
-        printf("Not using %s: %s\n", gpu.name, error.message);
-    if (!device)
-        check(anyrnn_device_open(NULL, &device, &error));
     anyrnn_device_info info = {.size = sizeof info};
     check(anyrnn_device_describe(device, &info, &error));
     return info;
+}
+
+/* The first GPU, unless ANYRNN_DEVICE names a device or there is none that works. */
+static anyrnn_device_info open_device(void)
+{
+    anyrnn_device_options gpu = {.size = sizeof gpu,
+                                 .name = getenv("ANYRNN_DEVICE") ? NULL : anyrnn_device_name(1)};
+    if (gpu.name && anyrnn_device_open(&gpu, &device, &error) != ANYRNN_OK)
+        printf("Not using %s: %s\n", gpu.name, error.message);
+    if (!device || !describe_device().is_gpu) {
+        anyrnn_device_close(device);
+        check(anyrnn_device_open(NULL, &device, &error));
+    }
+    return describe_device();
 }
 
 int main(int count, char **words)

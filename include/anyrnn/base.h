@@ -106,6 +106,7 @@ typedef struct anyrnn_device_info {
     const char *isas;        /* all that this machine runs, best first, separated by spaces */
     int64_t threads;         /* on a GPU, its multiprocessors */
     int64_t log;             /* 1 if it writes a line for each call, else 0 */
+    int64_t is_gpu;          /* 0 for the CPU, and for an OpenCL driver that runs on it */
 } anyrnn_device_info;
 
 /* The name of this machine's device number `index`, or NULL past the last one. The CPU is 0. */

@@ -237,7 +237,8 @@ static anyrnn_status open_cuda(anyrnn_device *device, const anyrnn_device_option
                                         .description = cuda->description,
                                         .isa = cuda->architecture,
                                         .isas = cuda->architecture,
-                                        .threads = cuda->gpu.target.processors};
+                                        .threads = cuda->gpu.target.processors,
+                                        .is_gpu = 1};
     if (status != ANYRNN_OK)
         close_cuda(device);
     return status;

@@ -166,7 +166,8 @@ static anyrnn_status open_opencl(anyrnn_device *device, const anyrnn_device_opti
                                         .description = opencl->description.text,
                                         .isa = opencl->version.text,
                                         .isas = opencl->version.text,
-                                        .threads = opencl->gpu.target.processors};
+                                        .threads = opencl->gpu.target.processors,
+                                        .is_gpu = !opencl->is_processor};
     if (status != ANYRNN_OK)
         close_opencl(device);
     return status;
