@@ -1,11 +1,11 @@
 /* run.c: `anyrnn run`: one layer of a model file, on arrays in .npy files. */
+#include "base/system.h"
 #include "npy.h"
 #include "program.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* An empty input holds no data that would bound its other sizes. */
 enum { LARGEST_EMPTY_SIZE = 1 << 16 };
@@ -20,12 +20,9 @@ static void check_paths(const arguments *given)
 {
     if (given->file_count != 2 || !given->arrays[OUTPUT_FILE])
         die(EXIT_USAGE, "expected `anyrnn run MODEL INPUT.npy -o OUTPUT.npy`");
-    struct stat model;
-    struct stat other;
     for (int i = OUTPUT_FILE; i <= FINAL_CELL_FILE; i++) {
         const char *path = given->arrays[i];
-        if (path && stat(given->files[0], &model) == 0 && stat(path, &other) == 0 &&
-            model.st_dev == other.st_dev && model.st_ino == other.st_ino)
+        if (path && ar_is_same_file(path, given->files[0]))
             die(EXIT_USAGE, "'%s' is the model, expected another file for a result", path);
         for (int earlier = OUTPUT_FILE; path && earlier < i; earlier++)
             if (given->arrays[earlier] && strcmp(given->arrays[earlier], path) == 0)

@@ -46,57 +46,56 @@ target_include_directories(anyrnn_test_support PUBLIC .)
 target_include_directories(anyrnn_test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(anyrnn_test_support PUBLIC anyrnn_cases ${CMOCKA_LIBRARY} Threads::Threads)
 
-foreach(topic
-    apply cases cells corners differences environment functions graph_errors huge layer_errors numerics
-    operations programs reuse sizes teams threads)
-  add_executable(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
-  add_test(NAME ${topic} COMMAND test_${topic})
-endforeach()
-foreach(topic invoker_errors invokers layer_functions tile tile_cells weights)
-  add_executable(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
-  add_test(NAME ${topic} COMMAND test_${topic})
-endforeach()
-add_executable(test_models test_models.c)
-target_link_libraries(test_models PRIVATE anyrnn_test_support)
-target_compile_definitions(test_models PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
-target_compile_options(test_models PRIVATE -Wno-missing-field-initializers)
+# A test labelled `slow` is left to `make test-slow`. That also runs the other tests under sanitizers
+# and for other systems, except those labelled `once`.
+function(add_test_programs)
+  foreach(topic ${ARGN})
+    add_executable(test_${topic} test_${topic}.c)
+    target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
+    add_test(NAME ${topic} COMMAND test_${topic})
+  endforeach()
+endfunction()
+function(add_script name script program)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:${program}> ${ARGN})
+endfunction()
+
+add_test_programs(apply cases cells contractions corners differences environment functions
+  graph_errors integers invoker_errors invokers layer_errors layer_functions numerics operations
+  programs reuse sizes streams threads tile tile_cells weights)
 if(CJSON_LIBRARY AND ANYRNN_CJSON)
-  add_test(NAME models COMMAND test_models)
+  add_test_programs(models)
+  target_compile_definitions(test_models PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
+  set(inner_tests test_models)
 else()
   message(WARNING "Model files are not tested in C: loading them needs cJSON")
 endif()
-target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
-add_test(NAME sentiment COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sentiment.sh $<TARGET_FILE:sentiment>)
-set_tests_properties(sentiment PROPERTIES LABELS once)
-add_test(NAME tile_program
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tile_program.sh $<TARGET_FILE:anyrnn_cli>)
-set_tests_properties(huge PROPERTIES LABELS slow)
-
-foreach(topic real_time streams)
-  add_executable(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support)
-  add_test(NAME ${topic} COMMAND test_${topic})
+# These use the library's inner calls.
+foreach(program test_contractions test_integers ${inner_tests})
+  target_link_libraries(${program} PRIVATE anyrnn_flags)
+  target_compile_options(${program} PRIVATE -Wno-missing-field-initializers)
 endforeach()
+target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROSSCOMPILING)
+  return() # the rest needs Linux itself
+endif()
+
+add_test_programs(huge real_time teams)
+set_tests_properties(huge PROPERTIES LABELS slow)
 foreach(call malloc calloc realloc aligned_alloc free pthread_mutex_lock pthread_mutex_trylock)
   target_link_options(test_real_time PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+add_script(sentiment sentiment.sh sentiment)
+set_tests_properties(sentiment PROPERTIES LABELS once)
+add_script(tile_program tile_program.sh anyrnn_cli)
 if(CJSON_LIBRARY AND ANYRNN_CJSON)
-  add_test(NAME stream_example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stream.sh $<TARGET_FILE:stream>)
+  add_script(stream_example stream.sh stream)
 endif()
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT ANYRNN_SANITIZE)
-  add_test(NAME stream_size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stream.sh $<TARGET_FILE:stream> size)
+  add_script(stream_size stream.sh stream size)
   set_tests_properties(stream_size PROPERTIES LABELS once)
 endif()
-
-# These build their graphs with the library's inner calls.
-foreach(topic contractions integers)
-  add_executable(test_${topic} test_${topic}.c)
-  target_link_libraries(test_${topic} PRIVATE anyrnn_test_support anyrnn_flags)
-  target_compile_options(test_${topic} PRIVATE -Wno-missing-field-initializers)
-  add_test(NAME ${topic} COMMAND test_${topic})
-endforeach()
 
 # These get every thread that they ask for, whatever the machine and its load.
 add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
@@ -108,7 +107,7 @@ foreach(topic apply cases cells contractions operations teams)
 endforeach()
 
 set(ANYRNN_KERNEL_CACHE ${PROJECT_BINARY_DIR}/kernels CACHE PATH "For the tests' compiled kernels")
-if(ANYRNN_X86_64 AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+if(ANYRNN_X86_64)
   add_subdirectory(emulator)
   add_subdirectory(cuda)
 else()

@@ -46,17 +46,20 @@ int main(int argument_count, char **arguments)
     size_t count = check_case_count();
     numbered_case *cases = heap_allocate(&heap, count, sizeof *cases);
     struct CMUnitTest *tests = heap_allocate(&heap, count, sizeof *tests);
+    size_t chosen = 0;
     for (size_t i = 0; i < count; i++) {
+        if (!is_in_this_part(i))
+            continue;
         cases[i].index = i;
         snprintf(cases[i].name, sizeof cases[i].name, "%zu", i);
-        tests[i] = (struct CMUnitTest){.name = cases[i].name,
-                                       .test_func = case_matches_the_reference,
-                                       .initial_state = &cases[i]};
+        tests[chosen++] = (struct CMUnitTest){.name = cases[i].name,
+                                              .test_func = case_matches_the_reference,
+                                              .initial_state = &cases[i]};
     }
     if (argument_count > 1)
         cmocka_set_test_filter(arguments[1]);
     /* The macro in front of this function needs an array of fixed size. */
-    int failures = _cmocka_run_group_tests("cases", tests, count, open_devices, close_all);
+    int failures = _cmocka_run_group_tests("cases", tests, chosen, open_devices, close_all);
     heap_release(&heap);
     return failures != 0;
 }

@@ -1,4 +1,5 @@
 /* test_models.c: saving and loading models, the file of format 1, and damaged files. */
+#include "base/system.h"
 #include "support/harness.h"
 
 #include <dirent.h>
@@ -7,11 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/resource.h>
+#endif
 
-static char folder[] = "/tmp/anyrnn-models-XXXXXX";
+static char folder[] = "models-XXXXXX";
 static const char *const fixture = TEST_FILES "/format1.safetensors";
 
 typedef struct file_image {
@@ -21,7 +24,7 @@ typedef struct file_image {
 
 static file_image image_of(const char *path)
 {
-    file_image image;
+    file_image image = {0};
     FILE *file = fopen(path, "rb");
     if (!file)
         fail_test("can't open %s", path);
@@ -271,7 +274,7 @@ TEST(a_tensor_of_an_unknown_type_is_carried_along)
     ASSERT_UNSUPPORTED(anyrnn_model_tensor(model, "a", &array, &test_error), "F8_E4M3");
     anyrnn_model_destroy(model);
     image = image_of("model");
-    assert_non_null(memmem(image.bytes, image.size, "F8_E4M3", 7));
+    assert_non_null(strstr(image.bytes + sizeof(uint64_t), "F8_E4M3"));
     ASSERT_OK(try_layer(&image, NULL, "rnn_relu"));
 }
 
@@ -305,6 +308,28 @@ static int count_files(void)
     return count;
 }
 
+TEST(a_save_replaces_a_file_of_any_name)
+{
+    static const char name[] = "mod\xc3\xa8le \xe6\xa8\xa1\xe5\x9e\x8b";
+    static const char *const texts[] = {"old, with a \r\n and a \x1a", "new"};
+    int before = count_files();
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        anyrnn_model *model = model_with_text(texts[i]);
+        ASSERT_OK(anyrnn_model_save(model, name, &test_error));
+        ASSERT_REFUSED(anyrnn_model_save(model, "none/a", &test_error), ANYRNN_FILE_FAILED,
+                       "No such");
+        anyrnn_model_destroy(model);
+        ASSERT_OK(anyrnn_model_load(name, &model, &test_error));
+        assert_string_equal(anyrnn_model_text(model, anyrnn_model_text_name(model, 0)), texts[i]);
+        anyrnn_model_destroy(model);
+        assert_int_equal(count_files(), before + 1);
+    }
+    assert_true(ar_is_same_file(name, name));
+    assert_false(ar_is_same_file(name, fixture));
+    assert_int_equal(ar_unlink(name), 0);
+}
+
+#ifndef _WIN32 /* which has no limit on a file's size */
 TEST(a_failed_save_leaves_the_old_file_whole)
 {
     anyrnn_model *old = model_with_text("old");
@@ -320,7 +345,6 @@ TEST(a_failed_save_leaves_the_old_file_whole)
     anyrnn_status status = anyrnn_model_save(new, "link", &test_error);
     setrlimit(RLIMIT_FSIZE, &usual);
     ASSERT_REFUSED(status, ANYRNN_FILE_FAILED, "can't write 'link': File too large");
-    ASSERT_REFUSED(anyrnn_model_save(new, "none/a", &test_error), ANYRNN_FILE_FAILED, "No such");
     file_image after = image_of("model");
     assert_int_equal(after.size, before.size);
     assert_memory_equal(after.bytes, before.bytes, before.size);
@@ -333,6 +357,7 @@ TEST(a_failed_save_leaves_the_old_file_whole)
     anyrnn_model_destroy(old);
     anyrnn_model_destroy(new);
 }
+#endif
 
 int main(void)
 {
@@ -343,12 +368,14 @@ int main(void)
         cmocka_unit_test(a_damaged_file_gets_its_cause),
         cmocka_unit_test(a_tensor_of_an_unknown_type_is_carried_along),
         cmocka_unit_test(a_refused_layer_adds_nothing),
+        cmocka_unit_test(a_save_replaces_a_file_of_any_name),
+#ifndef _WIN32
         cmocka_unit_test(a_failed_save_leaves_the_old_file_whole),
+#endif
     };
     if (!mkdtemp(folder) || chdir(folder) != 0)
         return 1;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     unlink("model");
-    rmdir(folder);
-    return failures;
+    return failures || chdir("..") != 0 || rmdir(folder) != 0;
 }

@@ -44,6 +44,8 @@ TEST(random_wide_layers_match_the_reference)
 {
     static const int32_t thread_counts[] = {3, 4, 6, 7, 8, 16};
     for (uint64_t seed = FIRST_SEED; seed < FIRST_SEED + RANDOM_LAYERS; seed++) {
+        if (!is_in_this_part(seed))
+            continue;
         int32_t threads = thread_counts[seed % COUNT_OF(thread_counts)];
         layer_problem *problem = problem_create(enlarged(seed));
         anyrnn_device *device = open_cpu(NULL, threads);

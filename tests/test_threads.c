@@ -113,6 +113,7 @@ TEST(a_forked_child_goes_on_with_the_same_objects)
     problem_destroy(problem);
 }
 
+#ifdef __linux__
 static void assert_all_threads_within(const cpu_set_t *allowed)
 {
     DIR *tasks = opendir("/proc/self/task");
@@ -150,6 +151,7 @@ TEST(the_affinity_mask_is_respected)
     run_in_child(run_on_one_processor, problem);
     problem_destroy(problem);
 }
+#endif
 
 static bool flushes_to_zero(void)
 {
@@ -199,7 +201,9 @@ int main(void)
         cmocka_unit_test(threads_share_a_frozen_layer),
         cmocka_unit_test(threads_share_a_training_layer),
         cmocka_unit_test(a_forked_child_goes_on_with_the_same_objects),
+#ifdef __linux__
         cmocka_unit_test(the_affinity_mask_is_respected),
+#endif
         cmocka_unit_test(the_floating_point_mode_is_left_as_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

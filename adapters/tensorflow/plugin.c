@@ -1,9 +1,26 @@
 /* plugin.c: finds TensorFlow's C API and registers the ops and kernels, when the file is loaded. */
 #include "ops.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* The file that has the C API, in later and earlier versions. Python loads it privately, so the
+ * global scope doesn't have its functions. */
+#ifdef _WIN32
+#include <windows.h>
+#define FILES "_pywrap_tensorflow_common.dll", "_pywrap_tensorflow_internal.pyd"
+#define FIND_LOADED(file) GetModuleHandleA(file)
+#define FIND_FUNCTION(library, name) (void *)GetProcAddress(library, name)
+#else
+#include <dlfcn.h>
+#ifdef __APPLE__
+#define FILES "@rpath/libtensorflow_framework.2.dylib"
+#else
+#define FILES "libtensorflow_framework.so.2"
+#endif
+#define FIND_LOADED(file) dlopen(file, RTLD_NOW | RTLD_NOLOAD)
+#define FIND_FUNCTION(library, name) dlsym(library, name)
+#endif
 
 tensorflow_functions tf;
 
@@ -25,14 +42,16 @@ static bool find_functions(void)
 #include "functions.inc"
 #undef FUNCTION
     };
-    /* Python loads it privately, so the global scope doesn't have these. */
-    static const char file[] = "libtensorflow_framework.so.2";
-    void *library = dlopen(file, RTLD_NOW | RTLD_NOLOAD);
+    static const char *const files[] = {FILES, NULL};
+    const char *const *file = files;
+    while (*file && !FIND_LOADED(*file))
+        file++;
+    void *library = *file ? FIND_LOADED(*file) : NULL;
     if (!library)
-        snprintf(failure, sizeof failure, "%s is not loaded in this process", file);
+        snprintf(failure, sizeof failure, "%s is not loaded in this process", files[0]);
     for (size_t i = 0; !*failure && i < sizeof wanted / sizeof *wanted; i++)
-        if (!(*(void **)wanted[i].slot = dlsym(library, wanted[i].name)))
-            snprintf(failure, sizeof failure, "%s lacks %s", file, wanted[i].name);
+        if (!(*(void **)wanted[i].slot = FIND_FUNCTION(library, wanted[i].name)))
+            snprintf(failure, sizeof failure, "%s lacks %s", *file, wanted[i].name);
     return !*failure;
 }
 

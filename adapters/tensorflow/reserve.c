@@ -4,6 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef _WIN32
+#define aligned_alloc(alignment, bytes) _aligned_malloc(bytes, alignment)
+#define free_aligned _aligned_free
+#else
+#define free_aligned free
+#endif
+
 enum { MOST_SPARES = 16 };
 
 static const unsigned char mark[MARK_BYTES] = {1, 14, 9, 2, 14, 14, 0, 1};
@@ -44,7 +51,7 @@ static reserve *create_reserve(op_run *run)
 {
     reserve *space = aligned_alloc(_Alignof(reserve), sizeof *space);
     if (!space || anyrnn_tape_create(&space->tape, NULL) != ANYRNN_OK) {
-        free(space);
+        free_aligned(space);
         fail(run, TF_RESOURCE_EXHAUSTED, "no memory for reserve_space");
         return NULL;
     }
@@ -86,7 +93,7 @@ void release_reserve(reserve *space)
         return;
     anyrnn_tape_destroy(space->tape);
     pthread_mutex_destroy(&space->tape_lock);
-    free(space);
+    free_aligned(space);
 }
 
 static void release_buffer(void *contents, size_t bytes, void *space)

@@ -203,6 +203,11 @@ _SIGNATURES = """
 """
 
 
+def plugin_path(host: str) -> str:
+    suffix = "dll" if sys.platform == "win32" else "so"
+    return str(Path(__file__).with_name(f"libanyrnn_{host}.{suffix}"))
+
+
 def _load() -> ctypes.CDLL:
     file = {"win32": "libanyrnn.dll", "darwin": "libanyrnn.dylib"}.get(sys.platform, "libanyrnn.so")
     loaded = ctypes.CDLL(str(Path(__file__).with_name(file)))

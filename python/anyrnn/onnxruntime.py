@@ -1,19 +1,17 @@
 """ONNX Runtime sessions whose RNN, GRU and LSTM nodes run on anyrnn."""
 
 import os
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
+from ._library import plugin_path
+
 __all__ = ["LIBRARY", "PROVIDER", "InferenceSession"]
 
 PROVIDER = "AnyrnnExecutionProvider"
-LIBRARY = str(Path(__file__).with_name("libanyrnn_onnxruntime")) + (
-    ".dll" if sys.platform == "win32" else ".so"
-)
+LIBRARY = plugin_path("onnxruntime")
 _STOCK = "CPUExecutionProvider"
 
 if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 25):

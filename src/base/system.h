@@ -26,6 +26,8 @@ enum { ON_MACOS = false };
 const char *ar_getenv(const char *name);
 
 int ar_stat(const char *path, struct stat *facts);
+/* Whether both exist and are one file, by whatever names. */
+bool ar_is_same_file(const char *path, const char *other);
 /* Binary, and closed to child processes. `flags` are those of open. */
 FILE *ar_open(const char *path, int flags);
 int ar_fsync(FILE *file);

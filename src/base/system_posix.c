@@ -20,6 +20,14 @@ int ar_stat(const char *path, struct stat *facts)
     return stat(path, facts);
 }
 
+bool ar_is_same_file(const char *path, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 FILE *ar_open(const char *path, int flags)
 {
     return fopen(path, flags & O_EXCL ? "wbxe" : flags & O_WRONLY ? "wbe" : "rbe");

@@ -54,6 +54,32 @@ int ar_stat(const char *path, struct stat *facts)
     return 0;
 }
 
+static HANDLE open_existing(const char *path, DWORD access)
+{
+    return CreateFileW(widen(path).text, access,
+                       FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, OPEN_EXISTING,
+                       0, NULL);
+}
+
+static bool identify(const char *path, BY_HANDLE_FILE_INFORMATION *facts)
+{
+    HANDLE file = open_existing(path, 0);
+    if (file == INVALID_HANDLE_VALUE)
+        return false;
+    bool is_known = GetFileInformationByHandle(file, facts);
+    CloseHandle(file);
+    return is_known;
+}
+
+bool ar_is_same_file(const char *path, const char *other)
+{
+    BY_HANDLE_FILE_INFORMATION a;
+    BY_HANDLE_FILE_INFORMATION b;
+    return identify(path, &a) && identify(other, &b) &&
+           a.dwVolumeSerialNumber == b.dwVolumeSerialNumber &&
+           a.nFileIndexHigh == b.nFileIndexHigh && a.nFileIndexLow == b.nFileIndexLow;
+}
+
 FILE *ar_open(const char *path, int flags)
 {
     int number = _wopen(widen(path).text, flags | O_BINARY | O_NOINHERIT, S_IREAD | S_IWRITE);
@@ -93,9 +119,7 @@ int ar_unlink(const char *path)
 
 int ar_find_writable(const char *path, char *target)
 {
-    HANDLE file = CreateFileW(widen(path).text, GENERIC_WRITE,
-                              FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
-                              OPEN_EXISTING, 0, NULL);
+    HANDLE file = open_existing(path, GENERIC_WRITE);
     wide_text found;
     bool is_open = file != INVALID_HANDLE_VALUE;
     DWORD length = is_open ? GetFinalPathNameByHandleW(file, found.text, PATH_BYTES, 0) : 0;

@@ -6,8 +6,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#ifdef _WIN32
+child_output run_in_child(__attribute__((unused)) void (*body)(void *context),
+                          __attribute__((unused)) void *context)
+{
+    print_message("Not on Windows: it has no fork\n");
+    skip();
+    abort();
+}
+#else
+#include <sys/wait.h>
 
 enum { SECONDS_UNTIL_HUNG = 120 };
 
@@ -61,3 +71,4 @@ void assert_child_aborts(void (*body)(void *context), void *context, const char 
         fail_test("wait status %#x and \"%s\", expected an abort and \"%s\"", status, output.err,
                   words);
 }
+#endif

@@ -50,7 +50,7 @@ void needs_cpu(const char *reason);
 /* Likewise if that GPU is emulated, or is PoCL. */
 void needs_hardware(const char *reason);
 
-/* Where a device has to compile them, all the examples of a test take too long for one run. With
+/* Where they are compiled or emulated, all the examples of a test take too long for one run. With
  * TEST_PART=I/N in the environment, this is true of every Nth example; otherwise of all. */
 bool is_in_this_part(size_t example);
 

@@ -3,13 +3,20 @@
 #define TESTS_MINGW_H
 
 #ifdef _WIN32
+#include <direct.h>
+#include <io.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* An empty value unsets a variable there. */
 #define setenv(name, value, replaces) _putenv_s(name, value)
 #define unsetenv(name) _putenv_s(name, "")
-#define stpcpy(to, from) (strcpy(to, from) + strlen(from))
+#define mkdtemp(name) (_mktemp(name) && _mkdir(name) == 0)
+
+static inline char *stpcpy(char *to, const char *from)
+{
+    return strcpy(to, from) + strlen(from);
+}
 
 static inline int rand_r(unsigned *seed)
 {

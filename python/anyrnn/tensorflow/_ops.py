@@ -1,10 +1,11 @@
 """Loads the plug-in, and gives its AnyrnnLayer op shapes and gradients."""
 
 import ctypes
-from pathlib import Path
 from typing import Any, NoReturn
 
 import tensorflow as tf
+
+from .._library import plugin_path
 
 _ATTRIBUTES = (
     "rnn_mode",
@@ -21,7 +22,7 @@ _SETTINGS = (None, None, None)
 
 
 def _load() -> Any:
-    path = str(Path(__file__).parent.with_name("libanyrnn_tensorflow.so"))
+    path = plugin_path("tensorflow")
     ops = tf.load_op_library(path)
     get_failure = ctypes.CDLL(path).anyrnn_tensorflow_failure
     get_failure.restype = ctypes.c_char_p
