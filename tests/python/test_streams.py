@@ -30,7 +30,7 @@ def test_steps_and_blocks_equal_pytorch(kind, weights, least, most):
     stream = anyrnn.Stream(anyrnn.Network(layer, weights))
     y = np.vstack([stream(X[0]), stream(X[1:1]), stream(X[1:17]), *map(stream, X[17:].tolist())])
     assert least <= distance(y, expected.numpy()) < most
-    assert distance(np.array(stream.state), np.array(final)) < most
+    assert distance(np.stack(stream.state), torch.stack(tuple(final)).numpy()) < most
     stream.reset()
     assert np.array_equal(stream(np.asfortranarray(X, np.float64)), y)
 

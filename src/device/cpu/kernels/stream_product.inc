@@ -24,14 +24,26 @@ INLINE const product_line *line_for(stream_tile tile, int v)
 
 INLINE vec load_addend(stream_tile tile, int r, int v)
 {
-    return load(tile.memory + ar_row_offset(&line_for(tile, v)->addend, tile.row + r),
-                v % LINE_VECTORS);
+    const stream_place *place = &line_for(tile, v)->addend;
+    return load(tile.memory + ar_row_offset(place, tile.row) + r * place->stride, v % LINE_VECTORS);
 }
 
-INLINE void store_result(stream_tile tile, int r, int v, vec sum)
+typedef vec stream_sums[BLOCK_ROWS][2 * PANEL_VECTORS];
+
+/* A line's place is read once, since for all the compiler knows any store might change it. */
+INLINE void store_results(stream_tile tile, stream_sums sums)
 {
-    store(tile.memory + ar_row_offset(&line_for(tile, v)->result, tile.row + r), v % LINE_VECTORS,
-          sum);
+    UNROLLED
+    for (int v = 0; v < tile.panels * PANEL_VECTORS; v += LINE_VECTORS) {
+        const stream_place place = line_for(tile, v)->result;
+        char *out = tile.memory + ar_row_offset(&place, tile.row);
+        UNROLLED
+        for (int r = 0; r < tile.rows; r++, out += place.stride) {
+            UNROLLED
+            for (int i = 0; i < LINE_VECTORS; i++)
+                store(out, i, sums[r][v + i]);
+        }
+    }
 }
 
 INLINE const char *term_row(stream_tile tile, int r)
@@ -49,7 +61,7 @@ INLINE const char *weights_for(stream_tile tile, int v, int64_t level, int64_t b
 
 INLINE void float_tile(stream_tile tile, bool is_half)
 {
-    vec sums[BLOCK_ROWS][2 * PANEL_VECTORS];
+    stream_sums sums;
     FOR_EACH_SUM(tile, r, v)
     {
         sums[r][v] = load_addend(tile, r, v);
@@ -64,15 +76,13 @@ INLINE void float_tile(stream_tile tile, bool is_half)
                 multiply_add(splat(((const real *)term_row(tile, r))[k]), weights, sums[r][v]);
         }
     }
-    FOR_EACH_SUM(tile, r, v)
-    {
-        store_result(tile, r, v, sums[r][v]);
-    }
+    store_results(tile, sums);
 }
 
 INLINE void integer_tile(stream_tile tile)
 {
     int64_t pairs = (tile.action->product.depth + 1) / 2;
+    stream_sums results;
     mask sums[BLOCK_ROWS][2 * PANEL_VECTORS];
     FOR_EACH_SUM(tile, r, v)
     {
@@ -93,9 +103,9 @@ INLINE void integer_tile(stream_tile tile)
         vec scale = load(scales, v % PANEL_VECTORS) * splat(term->scale);
         vec offset = load(scales, PANEL_VECTORS + v % PANEL_VECTORS);
         vec start = multiply_add(offset, splat(term->sum), load_addend(tile, r, v));
-        store_result(tile, r, v,
-                     multiply_add(__builtin_convertvector(sums[r][v], vec), scale, start));
+        results[r][v] = multiply_add(__builtin_convertvector(sums[r][v], vec), scale, start);
     }
+    store_results(tile, results);
 }
 
 INLINE void multiply_tile(anyrnn_type weights, stream_tile tile)
