@@ -1,11 +1,10 @@
 /* stream.c: one sequence's state, and the checks on its calls. */
 #include "layer/network.h"
 
-#include <stdlib.h>
-
 /* Has lines of its own, so that streams on different threads don't slow each other. */
 struct anyrnn_stream {
     anyrnn_network *network;
+    host_memory allocation; /* of this struct */
     _Alignas(CACHE_LINE) char memory[];
 };
 
@@ -15,11 +14,11 @@ anyrnn_status anyrnn_stream_create(const anyrnn_network *network, anyrnn_stream 
     AR_REQUIRE(error, stream);
     *stream = NULL;
     AR_REQUIRE(error, network);
-    int64_t bytes = (int64_t)sizeof **stream + network->program.memory_bytes;
-    anyrnn_stream *made =
-        (uint64_t)bytes < SIZE_MAX ? aligned_alloc(CACHE_LINE, (size_t)bytes) : NULL;
-    if (!made)
-        return AR_NO_MEMORY(error, bytes, "a stream");
+    host_memory allocation = {0};
+    AR_TRY(ar_memory_reserve(&allocation, (int64_t)sizeof **stream + network->program.memory_bytes,
+                             "a stream", error));
+    anyrnn_stream *made = (anyrnn_stream *)allocation.bytes;
+    made->allocation = allocation;
     made->network = (anyrnn_network *)network;
     atomic_fetch_add(&made->network->borrowers, 1);
     ar_start_stream(&network->program, made->memory);
@@ -29,9 +28,11 @@ anyrnn_status anyrnn_stream_create(const anyrnn_network *network, anyrnn_stream 
 
 void anyrnn_stream_destroy(anyrnn_stream *stream)
 {
-    if (stream)
-        anyrnn_network_destroy(stream->network);
-    free(stream);
+    if (!stream)
+        return;
+    anyrnn_network_destroy(stream->network);
+    host_memory allocation = stream->allocation;
+    ar_memory_release(&allocation);
 }
 
 anyrnn_status anyrnn_stream_run(anyrnn_stream *stream, int64_t steps, const float *input,
