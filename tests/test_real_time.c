@@ -47,7 +47,8 @@ void __wrap_free(void *memory)
 
 enum { WIDTH = 160, STEPS = 50, CELLS = 2, MOST_STREAMS = 3 * CELLS * MOST_DEVICES };
 
-static float parameters[1 << 19], input[STEPS * WIDTH], output[STEPS * WIDTH], state[6 * WIDTH];
+static float parameters[1 << 19], input[STEPS * WIDTH], output[STEPS * WIDTH];
+static float hidden[2 * WIDTH], cell[2 * WIDTH];
 static anyrnn_layer_options layers[CELLS];
 static anyrnn_stream *streams[MOST_STREAMS];
 static size_t stream_count;
@@ -83,8 +84,8 @@ static bool make_every_call(void)
     for (size_t i = 0; i < stream_count; i++) {
         ok &= anyrnn_stream_run(streams[i], 1, input, output, &test_error) == ANYRNN_OK;
         ok &= anyrnn_stream_run(streams[i], STEPS, input, output, &test_error) == ANYRNN_OK;
-        ok &= anyrnn_stream_get_state(streams[i], state, state + 2 * WIDTH, NULL) == ANYRNN_OK;
-        ok &= anyrnn_stream_set_state(streams[i], state, state + 2 * WIDTH, NULL) == ANYRNN_OK;
+        ok &= anyrnn_stream_get_state(streams[i], hidden, cell, NULL) == ANYRNN_OK;
+        ok &= anyrnn_stream_set_state(streams[i], hidden, cell, NULL) == ANYRNN_OK;
         ok &= anyrnn_stream_run(streams[i], -1, input, output, &test_error) != ANYRNN_OK;
         anyrnn_stream_reset(streams[i]);
     }
@@ -140,7 +141,7 @@ TEST(the_first_calls_of_a_stream_find_its_pages_there)
     skip_under_sanitizer("thread", "the sanitizer maps pages of its own");
     create_streams();
     assert_true(make_every_call());
-    anyrnn_stream *earlier[MOST_STREAMS]; /* kept, so that the next ones get fresh memory */
+    anyrnn_stream *earlier[MOST_STREAMS] = {0}; /* kept, so that the next ones get fresh memory */
     for (size_t i = 0; i < stream_count; i++)
         earlier[i] = streams[i];
     create_streams();
@@ -156,8 +157,8 @@ TEST(the_first_calls_of_a_stream_find_its_pages_there)
 TEST(set_up_survives_each_failed_allocation)
 {
     anyrnn_network_options options = {.size = sizeof options, .weights = ANYRNN_INT8};
-    for (int cell = 0; cell < CELLS; cell++) {
-        anyrnn_layer_options small = layers[cell];
+    for (int i = 0; i < CELLS; i++) {
+        anyrnn_layer_options small = layers[i];
         small.input_size = small.hidden_size = 8;
         anyrnn_stream *stream = NULL;
         for (failing_allocation = 1; !stream; failing_allocation++) {

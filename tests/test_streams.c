@@ -187,7 +187,7 @@ TEST(a_state_can_be_moved_and_reset)
     ASSERT_OK(anyrnn_stream_run(a, STEPS, noise, first, &test_error));
     ASSERT_OK(anyrnn_stream_run(b, STEPS, noise, second, &test_error));
     assert_memory_equal(first, second, sizeof first);
-    assert_memory_equal(hidden + UNITS, first + (STEPS - 1) * UNITS, UNITS * sizeof(float));
+    assert_memory_equal(hidden + UNITS, &first[COUNT_OF(first) - UNITS], UNITS * sizeof(float));
 
     anyrnn_stream_reset(b);
     ASSERT_OK(anyrnn_stream_set_state(b, hidden, cell, &test_error));
@@ -235,6 +235,9 @@ TEST(int8_follows_inputs_of_any_size_and_never_overflows)
         anyrnn_stream *stream = create_stream(&wide, weights, ANYRNN_INT8, i % cpus.count);
         ASSERT_OK(anyrnn_stream_run(stream, 1, input, output, &test_error));
         assert_near("the sums", output, (float[]){(DEPTH - 4) * size, 0}, 2, 1e-5);
+        input[DEPTH / 3] = INFINITY;
+        ASSERT_OK(anyrnn_stream_run(stream, 1, input, output, &test_error));
+        assert_true(isnan(output[0]) && isnan(output[1]));
         anyrnn_stream_destroy(stream);
     }
 }
@@ -327,7 +330,7 @@ TEST(narrow_weights_take_a_half_and_a_quarter)
     static float zeros[3 * 128 * 258];
     const anyrnn_layer_options gru = {sizeof gru, ANYRNN_GRU, .input_size = 128,
                                       .hidden_size = 128};
-    const int64_t row_bytes[] = {4 * 128, 2 * 128, 128 + 8};
+    const int row_bytes[] = {4 * 128, 2 * 128, 128 + 8};
     for (size_t kind = 0; kind < COUNT_OF(weight_types); kind++) {
         anyrnn_network *network = create_network(&gru, zeros, weight_types[kind], 0);
         anyrnn_network_info info = {.size = sizeof info};

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import anyrnn
+import anyrnn.torch
 
 X = np.random.default_rng(0).uniform(-1, 1, (30, 12)).astype(np.float32)
 
@@ -46,6 +47,28 @@ def test_a_tile_cell_streams_from_a_given_state():
     resumed.state = hidden[:, 0], cell[:, 0]
     assert distance(resumed(X[10:]), expected[10:]) < 1e-5
     assert distance(fresh(X), expected) < 1e-5
+
+
+class Leaky(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = torch.nn.Linear(12 + 8, 8)
+
+    def forward(self, x, h):
+        h = 0.75 * h + torch.tanh(self.mix(torch.cat([x, h], 1)))
+        return h, h
+
+
+def test_a_cell_traced_from_pytorch_streams_from_its_file(tmp_path):
+    torch.manual_seed(0)
+    cell, h = Leaky().requires_grad_(False), torch.zeros(1, 8)
+    layer = anyrnn.torch.Recurrent(cell)
+    layer(torch.from_numpy(X[:, None]), h)
+    anyrnn.torch.save(layer, tmp_path / "leaky.safetensors")
+    stream = anyrnn.Stream(anyrnn.Network(anyrnn.load(tmp_path / "leaky.safetensors")))
+    for x in X:
+        h = cell(torch.from_numpy(x[None]), h)[1]
+        assert distance(stream(x), h[0].numpy()) < 1e-5
 
 
 def test_a_frozen_layer_gives_its_frozen_parameters():

@@ -11,11 +11,10 @@ typedef struct stream_tile {
     int64_t row, panel;
 } stream_tile;
 
-#define FOR_EACH_SUM(tile, r, v)                                                                   \
-    UNROLLED                                                                                       \
-    for (int v = 0; (v) < (tile).panels * PANEL_VECTORS; (v)++)                                    \
-        UNROLLED                                                                                   \
-    for (int r = 0; (r) < (tile).rows; (r)++)
+/* Over a tile's vectors v and rows r. */
+#define FOR_EACH_SUM(tile)                                                                         \
+    UNROLLED for (int v = 0; v < (tile).panels * PANEL_VECTORS; v++)                               \
+        UNROLLED for (int r = 0; r < (tile).rows; r++)
 
 INLINE const product_line *line_for(stream_tile tile, int v)
 {
@@ -62,13 +61,13 @@ INLINE const char *weights_for(stream_tile tile, int v, int64_t level, int64_t b
 INLINE void float_tile(stream_tile tile, bool is_half)
 {
     stream_sums sums;
-    FOR_EACH_SUM(tile, r, v)
+    FOR_EACH_SUM(tile)
     {
         sums[r][v] = load_addend(tile, r, v);
     }
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < tile.action->product.depth; k++)
     {
-        FOR_EACH_SUM(tile, r, v)
+        FOR_EACH_SUM(tile)
         {
             vec weights = is_half ? load_halves(weights_for(tile, v, k, 2))
                                   : load(weights_for(tile, v, k, REAL_BYTES), 0);
@@ -84,19 +83,19 @@ INLINE void integer_tile(stream_tile tile)
     int64_t pairs = (tile.action->product.depth + 1) / 2;
     stream_sums results;
     mask sums[BLOCK_ROWS][2 * PANEL_VECTORS];
-    FOR_EACH_SUM(tile, r, v)
+    FOR_EACH_SUM(tile)
     {
         sums[r][v] = (mask){0};
     }
     for (int64_t k = 0; k < pairs; k++) {
-        FOR_EACH_SUM(tile, r, v)
+        FOR_EACH_SUM(tile)
         {
             int32_t pair;
             memcpy(&pair, term_row(tile, r) + LINE + k * (int64_t)sizeof pair, sizeof pair);
             sums[r][v] = add_pairs(sums[r][v], weights_for(tile, v, k, 2), pair);
         }
     }
-    FOR_EACH_SUM(tile, r, v)
+    FOR_EACH_SUM(tile)
     {
         const quantised_row *term = (const quantised_row *)term_row(tile, r);
         const char *scales = weights_for(tile, v - v % PANEL_VECTORS, pairs, 2);
