@@ -258,6 +258,7 @@ def test_keras_weights_alone(convert):
         archive.extractall()
     file = "model.weights.h5"
     assert "pass --config, or --activation" in convert(file=file, status=1)
+    assert "is not a model's to_json()" in convert("--config", "metadata.json", file=file, status=1)
     convert("--config", "config.json", file=file)
     assert_as_keras("keras3", ["hard", "both"])
     options = ["--activation", "tanh", "--recurrent-activation"]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -100,9 +101,9 @@ def _describe(layer: Converted) -> Iterator[str]:
     yield from (f"  note: {note}" for note in layer.notes)
 
 
-def _say(lines: Sequence[str]) -> None:
+def _say(lines: Sequence[str], to: TextIO | None = None) -> None:
     for line in lines:
-        print("".join(each if each.isprintable() else "?" for each in line))
+        print("".join(each if each.isprintable() else "?" for each in line), file=to)
 
 
 def _convert(given: argparse.Namespace, open_files: ExitStack) -> None:
@@ -142,9 +143,9 @@ def main(words: Sequence[str] | None = None) -> int:
         return 0
     except ModuleNotFoundError as failure:
         cause = f"reading it needs a package: pip install {failure.name}"
-    except (ValueError, OSError, NotImplementedError) as failure:
-        cause = str(failure)
     except Exception as failure:  # the readers of pickles, zips and protobufs have many kinds
-        cause = f"it is truncated or damaged ({type(failure).__name__}: {failure})"
-    print(f"anyrnn-convert: {given.input}: {cause}", file=sys.stderr)
+        is_ours = type(failure) is ValueError or isinstance(failure, OSError | NotImplementedError)
+        damage = f"it is truncated or damaged ({type(failure).__name__}: {failure})"
+        cause = str(failure) if is_ours else damage
+    _say([f"anyrnn-convert: {given.input}: {cause}"], sys.stderr)
     return 1

@@ -268,7 +268,13 @@ def read_keras(
     if config:
         if file.config:
             raise ValueError("it has a config of its own, expected no --config")
-        described = json.loads(config.read_bytes())
+        try:
+            described = json.loads(config.read_bytes())
+            described["class_name"]
+        except (ValueError, LookupError, TypeError):
+            raise ValueError(
+                f"--config {config} is not a model's to_json(), expected that"
+            ) from None
         version = described.get("keras_version", "3." if "module" in described else "")
         file = _File(file.weights, described, file.version or version)
     outline, weights = Outline(file.config), _Weights(file.weights)

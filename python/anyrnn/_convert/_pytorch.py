@@ -18,6 +18,7 @@ Tensors = dict[str, Callable[[], Stored]]
 
 _WRAPPERS = ("module", "_orig_mod")  # of DataParallel and torch.compile
 _PARAMETER = re.compile(r"(weight|bias)_(ih|hh|hr)(_l\d+(_reverse)?)?")
+_DEEPEST, _LONGEST_KEY = 32, 500  # so that the names stay in proportion to the file
 _PLACEHOLDER = Stored("uint8", np.empty(0, np.uint8))
 
 
@@ -63,15 +64,16 @@ class _Walk:
                 self.outer_keys.add(keys[:-1][:1] if self._is_in_dict else ())
         elif keys and (packed := re.match(r"(.*?)\.?_all_weight_values\b", keys[-1])):
             self.quantized[".".join(filter(None, (*keys[:-1], packed[1])))] = None
-        elif id(value) not in self._seen:
+        elif id(value) not in self._seen and len(keys) < _DEEPEST:
             self._seen.add(id(value))
             self._note_cell(value, keys)
             for key, member in _members(value):
-                name = str(key) if isinstance(key, str | int) else "?"
+                name = str(key)[:_LONGEST_KEY] if isinstance(key, str | int) else "?"
                 self.visit(member, (*keys, name))
 
     def _note_cell(self, value: Any, keys: tuple[str, ...]) -> None:
-        state = value.state if isinstance(value, Inert) and isinstance(value.state, dict) else {}
+        is_known = isinstance(value, Inert) and value.origin.startswith(("torch.nn.", "anyrnn."))
+        state = value.state if is_known and isinstance(value.state, dict) else {}
         if state.get("nonlinearity") in ("tanh", "relu"):
             for name in ("weight_hh", "weight_hh_l0"):
                 self.cells[".".join((*keys, name))] = f"rnn_{state['nonlinearity']}"
@@ -146,8 +148,8 @@ def read_pytorch(path: Path, answers: Sequence[str], open_files: ExitStack) -> H
         known = [told.get(p + each) for p in prefixes for each in ("weight_hh", "weight_hh_l0")]
         try:
             found = _read_layer(name, harvest.tensors, next(filter(None, known), None), cells)
-        except UnansweredError:
-            raise
+        except UnansweredError as question:
+            raise ValueError(question) from None
         except ValueError as failure:
             harvest.left_out.append(
                 f"layer '{name}': {str(failure).removeprefix(f'layer {name!r}: ')}"
