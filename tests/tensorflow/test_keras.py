@@ -372,6 +372,19 @@ def test_time_major(keras2, calls):
     compare(layer, calls, x=draw((4, 5, 3)), mask=tf.transpose(MASK))
 
 
+def test_a_keras_saved_model(keras2, calls, tmp_path):
+    """Saving traces every layer's `call`, by its signature."""
+    layers = keras2.layers
+    stack = [layers.GRU(2, return_sequences=True), layers.SimpleRNN(2, recurrent_dropout=0.5)]
+    model, x = keras2.Sequential([keras2.Input(SHAPE[1:]), *stack]), draw(SHAPE)
+    model.save(str(tmp_path))
+    loaded = keras2.models.load_model(str(tmp_path)), tf.saved_model.load(str(tmp_path))
+    found = [each(x) for each in loaded]
+    assert len(calls()) == 4
+    with stock():
+        assert_close(found, [model(x)] * 2, 1e-5)
+
+
 def test_initial_states_from_other_layers(keras, calls):
     x, state = keras.Input(SHAPE[1:]), keras.Input([6])
     model = keras.Model([x, state], keras.layers.LSTM(6)(x, initial_state=[state, state * 2]))

@@ -1,6 +1,7 @@
 """Keras 2 and tf_keras: stands in for the `call` methods that hold the slow loop."""
 
 import functools
+import inspect
 import sys
 from types import ModuleType
 from typing import Any
@@ -44,6 +45,7 @@ def _draw_seed(backend: Any, cell: Any, training: Any) -> Any:
 def _call(
     dialect: Dialect, backend: Any, layer: Any, inputs: Any, mask: Any, training: Any, states: Any
 ) -> Any:
+    mask = tf.nest.flatten(mask)[0]
     inputs, lengths = backend.convert_inputs_if_ragged(inputs)
     is_ragged = lengths is not None
     layer._validate_args_if_ragged(is_ragged, mask)
@@ -69,31 +71,38 @@ def _sequence_in(inputs: Any) -> Any:
     return first.flat_values[None] if isinstance(first, tf.RaggedTensor) else first
 
 
+def _is_ours(dialect: Dialect, layer: Any, inputs: Any, mask: Any) -> bool:
+    if getattr(layer, "_could_use_gpu_kernel", False) and has_cuda_gpu():
+        return False
+    return covers(dialect, layer, _sequence_in(inputs), tf.nest.flatten(mask)[0])
+
+
 def _replace_call(kind: type[Any], dialect: Dialect, backend: Any) -> None:
+    """Keras reads and saves the method's signature, so each stand-in has its original's."""
     original = kind.call
 
-    @functools.wraps(original)
     def call(
-        layer: Any,
+        self: Any, inputs: Any, mask: Any = None, training: Any = None, initial_state: Any = None
+    ) -> Any:
+        if _is_ours(dialect, self, inputs, mask):
+            return _call(dialect, backend, self, inputs, mask, training, initial_state)
+        return original(self, inputs, mask, training, initial_state)
+
+    def call_with_constants(
+        self: Any,
         inputs: Any,
         mask: Any = None,
         training: Any = None,
         initial_state: Any = None,
-        *more: Any,
-        **named: Any,
+        constants: Any = None,
     ) -> Any:
-        first_mask = tf.nest.flatten(mask)[0]
-        has_cudnn = getattr(layer, "_could_use_gpu_kernel", False) and has_cuda_gpu()
-        has_constants = layer._num_constants or any(x is not None for x in (*more, *named.values()))
-        if (
-            not has_cudnn
-            and covers(dialect, layer, _sequence_in(inputs), first_mask)
-            and not has_constants  # Keras explains that these cells take none
-        ):
-            return _call(dialect, backend, layer, inputs, first_mask, training, initial_state)
-        return original(layer, inputs, mask, training, initial_state, *more, **named)
+        # Our cells take no constants, which is for Keras to explain.
+        if _is_ours(dialect, self, inputs, mask) and not (constants or self._num_constants):
+            return _call(dialect, backend, self, inputs, mask, training, initial_state)
+        return original(self, inputs, mask, training, initial_state, constants)
 
-    kind.call = call
+    takes_constants = "constants" in inspect.signature(original).parameters
+    kind.call = functools.wraps(original)(call_with_constants if takes_constants else call)
 
 
 def _skip_cudnn(keras: ModuleType) -> None:

@@ -75,6 +75,8 @@ def _obstacle(dialect: Dialect, layer: Any, inputs: Any, mask: Any) -> str | Non
             return f"an activation is {getattr(activation, '__name__', type(activation).__name__)}"
     if layer.unroll:
         return "unroll is set"
+    if getattr(layer, "return_runtime", False) or getattr(layer, "_return_runtime", False):
+        return "return_runtime is set"
     if max(cell.dropout, cell.recurrent_dropout) >= 1:
         return "a dropout rate is 1"
     if cell.dropout and not cell.recurrent_dropout and getattr(cell, "implementation", 2) == 1:
