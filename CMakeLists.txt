@@ -40,6 +40,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(src)
 add_subdirectory(adapters/tensorflow)
 add_subdirectory(adapters/onnxruntime)
+add_subdirectory(adapters/miopen)
 
 if(SKBUILD) # a wheel holds the shared libraries alone, beside the Python package
   set_property(TARGET anyrnn PROPERTY VERSION)

@@ -7,6 +7,11 @@ install(TARGETS anyrnn anyrnn_static EXPORT anyrnn INCLUDES DESTINATION ${CMAKE_
 install(TARGETS anyrnn_cli)
 install(DIRECTORY include/anyrnn TYPE INCLUDE)
 
+# This header has a folder of its own, so that it never hides the real MIOpen's.
+set(miopen_headers ${CMAKE_INSTALL_INCLUDEDIR}/anyrnn_miopen)
+install(TARGETS anyrnn_miopen EXPORT anyrnn INCLUDES DESTINATION ${miopen_headers})
+install(DIRECTORY adapters/miopen/include/miopen DESTINATION ${miopen_headers})
+
 install(EXPORT anyrnn NAMESPACE anyrnn:: FILE anyrnn-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(anyrnn-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/anyrnn-config.cmake ${PROJECT_BINARY_DIR}/anyrnn-config-version.cmake
