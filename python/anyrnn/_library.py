@@ -52,6 +52,10 @@ class DeviceOptions(Growable):
     )
 
 
+class DeviceInfo(Growable):
+    _fields_ = _fields((c_char_p, "name description isa isas"), (c_int64, "threads log is_gpu"))
+
+
 class Launch(Growable):
     _fields_ = _fields(
         (c_void_p, "stream workspace"),
@@ -182,6 +186,7 @@ _LETTERS: dict[str, Any] = {
 }
 _SIGNATURES = """
     version:s  device_open:ippp  device_close:vp  tape_create:ipp  tape_destroy:vp
+    device_name:si  device_describe:ippp
     layer_create:ipppp  layer_destroy:vp  layer_parameter:ppl  layer_parameter_elements:lp
     layer_initialize:ippup  layer_freeze:ippp  layer_forward:ippp  layer_backward:ipppp
     layer_apply:ippppp  layer_describe:ippp  cell_source:ispp
