@@ -19,7 +19,9 @@ def calls(capfd):
     return lambda: [x for x in capfd.readouterr().err.splitlines() if x.startswith("anyrnn:")]
 
 
-@pytest.fixture(params=PACKAGES)
+@pytest.fixture(
+    params=[PACKAGES[0], *(pytest.param(name, marks=pytest.mark.slow) for name in PACKAGES[1:])]
+)
 def keras(request):
     package = importlib.import_module(request.param)
     package.utils.set_random_seed(0)

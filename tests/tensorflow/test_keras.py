@@ -128,6 +128,30 @@ def test_bidirectional(keras, kind, sequences, merge, calls):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_both_directions_in_one_call(keras, kind, calls):
+    for sequences, mask in ((True, MASK), (False, MASK), (False, None)):
+        inner = getattr(keras.layers, kind)(6, return_sequences=sequences, return_state=True)
+        compare(keras.layers.Bidirectional(inner), calls, 2, mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward"),
+    [
+        ({}, {"units": 2}),
+        ({}, {"activation": "relu"}),
+        ({}, {"reset_after": False}),
+        ({}, {"use_bias": False}),
+        ({}, {"activity_regularizer": "l2"}),
+        ({"go_backwards": True}, {"go_backwards": False}),
+    ],
+)
+def test_directions_that_differ(keras, forward, backward, calls):
+    first = keras.layers.GRU(6, **forward)
+    second = keras.layers.GRU(**{"units": 6, "go_backwards": True} | backward)
+    compare(keras.layers.Bidirectional(first, backward_layer=second), calls, 4, mask=MASK)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_in_a_function_of_any_batch_and_length(keras, kind, calls):
     layer = getattr(keras.layers, kind)(6, return_sequences=True, go_backwards=True)
     compare(layer, calls, wrap=tf.function, mask=MASK)
@@ -240,6 +264,21 @@ def test_a_gradient_penalty(keras, kind, calls):
         assert sum("second derivative" in line for line in calls()) == 1
 
 
+def test_a_gradient_penalty_through_both_directions(keras, calls):
+    x = draw(SHAPE)
+    inner = keras.layers.LSTM(6, return_sequences=True, return_state=True)
+    layer = built(keras.layers.Bidirectional(inner), x)
+    sources = [x, *variables_of(layer)]
+
+    def first():
+        return with_gradients(lambda: [each**2 for each in layer(x, mask=MASK)], sources)[1]
+
+    found = with_gradients(first, sources)
+    assert sum("second derivative" in line for line in calls()) == 1
+    with stock():
+        assert_close(found, with_gradients(first, sources), 1e-4)
+
+
 def test_jacobians_and_forward_mode(keras, calls):
     x = draw((2, 3, 3))
     layer = built(keras.layers.GRU(2), x)
@@ -293,7 +332,7 @@ def test_fit_with_left_padding(keras, calls):
         return model.fit(WORDS, np.arange(4.0), epochs=3, shuffle=False, verbose=0).history["loss"]
 
     found = losses(False)
-    assert len(calls()) == 3 * 3 * 2
+    assert len(calls()) == 3 * 2 * 2
     with stock():
         assert found == pytest.approx(losses(True), rel=1e-5)  # stock is slow to trace
 
@@ -375,7 +414,8 @@ def test_time_major(keras2, calls):
 def test_a_keras_saved_model(keras2, calls, tmp_path):
     """Saving traces every layer's `call`, by its signature."""
     layers = keras2.layers
-    stack = [layers.GRU(2, return_sequences=True), layers.SimpleRNN(2, recurrent_dropout=0.5)]
+    both = layers.Bidirectional(layers.GRU(2, return_sequences=True))
+    stack = [both, layers.SimpleRNN(2, recurrent_dropout=0.5)]
     model, x = keras2.Sequential([keras2.Input(SHAPE[1:]), *stack]), draw(SHAPE)
     model.save(str(tmp_path))
     loaded = keras2.models.load_model(str(tmp_path)), tf.saved_model.load(str(tmp_path))

@@ -54,7 +54,7 @@ def test_our_declarations_are_tensorflows():
 def test_a_plug_in_gpu(tmp_path):
     compile_c("plugin_device.c", "-shared", "-fPIC", "-o", tmp_path / "device.so")
     done = run_python(HERE / "programs/plugin_gpu.py", tmp_path / "device.so", tmp_path / "saved")
-    assert count_calls(done, "trained", "routed", "stock") == [2 * 4, 1, 0]
+    assert count_calls(done, "trained", "routed", "stock") == [2 * 2, 1, 0]
 
 
 @pytest.mark.example
@@ -79,4 +79,4 @@ def test_the_example(device, options, tmp_path):
     )
     assert ours == pytest.approx(theirs, rel=1e-5)
     assert ours[2] < ours[1] < ours[0]
-    assert len(re.findall(f"^anyrnn: {device}.* backward", done.stderr, re.MULTILINE)) == 3 * 2
+    assert len(re.findall(f"^anyrnn: {device}.* backward", done.stderr, re.MULTILINE)) == 3

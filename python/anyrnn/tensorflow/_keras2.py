@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._bidirectional import call_once, is_one_call
 from ._recurrence import NO_DROPOUT, Dialect, recur
 from ._routing import covers, has_cuda_gpu, has_foreign_gpu, is_known, refuse_foreign_gpu
 
@@ -105,6 +106,26 @@ def _replace_call(kind: type[Any], dialect: Dialect, backend: Any) -> None:
     kind.call = functools.wraps(original)(call_with_constants if takes_constants else call)
 
 
+def _replace_pair(kind: type[Any], dialect: Dialect) -> None:
+    original = kind.call
+
+    @functools.wraps(original)
+    def call(
+        self: Any,
+        inputs: Any,
+        training: Any = None,
+        mask: Any = None,
+        initial_state: Any = None,
+        constants: Any = None,
+    ) -> Any:
+        if constants is not None or not is_one_call(dialect, self, inputs, mask, initial_state):
+            return original(self, inputs, training, mask, initial_state, constants)
+        results = call_once(dialect, self, inputs, mask, training)
+        return results if self.return_state else results[0]
+
+    kind.call = call
+
+
 def _skip_cudnn(keras: ModuleType) -> None:
     """An eager LSTM or GRU asks this helper where it runs, and takes CudnnRNN unless on a CPU."""
     helpers = getattr(sys.modules[keras.layers.GRU.__module__], "gru_lstm_utils", None)
@@ -123,3 +144,4 @@ def route(keras: ModuleType) -> None:
         dialect = Dialect(keras, hard_sigmoid_slope=0.2)
         for kind in (layers.RNN, layers.LSTM, layers.GRU):
             _replace_call(kind, dialect, backend)
+        _replace_pair(layers.Bidirectional, dialect)

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._bidirectional import call_once, is_one_call
 from ._recurrence import NO_DROPOUT, Dialect, recur
 from ._routing import covers, has_cuda_gpu, is_known, refuse_foreign_gpu, warn_once
 
@@ -52,6 +53,21 @@ def _replace_loop(kind: type[Any], dialect: Dialect) -> None:
     kind.inner_loop = inner_loop
 
 
+def _replace_pair(kind: type[Any], dialect: Dialect) -> None:
+    original = kind.call
+
+    @functools.wraps(original)
+    def call(
+        self: Any, sequences: Any, initial_state: Any = None, mask: Any = None, training: Any = None
+    ) -> Any:
+        if not is_one_call(dialect, self, sequences, mask, initial_state):
+            return original(self, sequences, initial_state, mask, training)
+        results = call_once(dialect, self, sequences, mask, training)
+        return tuple(results) if self.return_state else results[0]
+
+    kind.call = call
+
+
 def route(keras: ModuleType) -> None:
     if keras.config.backend() != "tensorflow":
         warn_once(f"its backend is {keras.config.backend()}")
@@ -63,4 +79,6 @@ def route(keras: ModuleType) -> None:
     else:
         refuse_foreign_gpu(keras)
     if is_known(keras, _OLDEST, _NEWEST):
-        _replace_loop(layers.RNN, Dialect(keras, hard_sigmoid_slope=1 / 6))
+        dialect = Dialect(keras, hard_sigmoid_slope=1 / 6)
+        _replace_loop(layers.RNN, dialect)
+        _replace_pair(layers.Bidirectional, dialect)

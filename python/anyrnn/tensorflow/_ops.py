@@ -35,9 +35,10 @@ _ops = _load()
 
 
 def _shaped(tensors: Any, shapes: Any) -> list[tf.Tensor]:
-    for tensor, shape in zip(tensors, shapes, strict=True):
-        tensor.set_shape(shape)
-    return list(tensors)
+    """The graph optimizer sees ensure_shape, and not set_shape."""
+    if tf.executing_eagerly():
+        return list(tensors)
+    return [tf.ensure_shape(*pair) for pair in zip(tensors, shapes, strict=True)]
 
 
 def _attributes(op: Any) -> dict[str, Any]:

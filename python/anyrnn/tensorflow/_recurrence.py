@@ -28,6 +28,7 @@ class Dialect:
 
     def __init__(self, keras: ModuleType, hard_sigmoid_slope: float) -> None:
         layers = keras.layers
+        self.layers = layers.LSTM, layers.GRU, layers.SimpleRNN
         self.modes = {layers.LSTMCell: "lstm", layers.GRUCell: "gru"}
         self.modes[layers.SimpleRNNCell] = "rnn_tanh"
         self._activations = [
@@ -62,21 +63,24 @@ def _repeat_over_gaps(outputs: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(repeated, outputs.shape)
 
 
-def _call_op(
+def call_op(
     dialect: Dialect,
-    layer: Any,
+    layers: list[Any],
     inputs: tf.Tensor,
     states: list[tf.Tensor],
     mask: tf.Tensor | None,
     training: Any,
     seed: Any,
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    cell, dtype = layer.cell, inputs.dtype
+    """`layers` is one layer or both directions, and each state is [directions, batch, units]."""
+    layer, cell, dtype = layers[0], layers[0].cell, inputs.dtype
     mode = dialect.modes[type(cell)]
     reset_after = mode == "gru" and cell.reset_after
-    weights = [cell.kernel, cell.recurrent_kernel] + ([cell.bias] if cell.use_bias else [])
+    direction = "reverse" if layer.go_backwards else "unidirectional"
+    names = ["kernel", "recurrent_kernel"] + (["bias"] if cell.use_bias else [])
+    weights = [getattr(each.cell, name) for each in layers for name in names]
     flat = [tf.reshape(tf.cast(tf.convert_to_tensor(each), dtype), [-1]) for each in weights]
-    rows = [tf.ensure_shape(tf.cast(each, dtype), [None, cell.units])[None] for each in states]
+    rows = [tf.ensure_shape(each, [len(layers), None, cell.units]) for each in states]
     outputs, *finals = _ops.layer(
         inputs,
         rows[0],
@@ -86,7 +90,7 @@ def _call_op(
         [dialect.look_up(each) for each in dialect.activations_of(cell)],
         seed,
         rnn_mode=mode,
-        direction="reverse" if layer.go_backwards else "unidirectional",
+        direction="bidirectional" if len(layers) == 2 else direction,
         biases="none" if not cell.use_bias else "both" if reset_after else "input",
         reset_before=mode == "gru" and not reset_after,
         recurrent_dropout=cell.recurrent_dropout,
@@ -96,7 +100,7 @@ def _call_op(
         or bool(training)
         or not pywrap_tfe.TFE_Py_TapeSetIsEmpty(),
     )
-    return outputs, [tf.squeeze(each, 0) for each in finals[: len(states)]]
+    return outputs, finals[: len(states)]
 
 
 def recur(
@@ -110,7 +114,9 @@ def recur(
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """The layer's output, and its final states. `inputs` is batch-major, with dropout applied."""
     mask = None if mask is None else tf.cast(mask, tf.bool)
-    outputs, finals = _call_op(dialect, layer, inputs, states, mask, training, seed)
+    states = [tf.cast(each, inputs.dtype)[None] for each in states]
+    outputs, finals = call_op(dialect, [layer], inputs, states, mask, training, seed)
+    finals = [tf.squeeze(each, 0) for each in finals]
     if layer.go_backwards:  # Keras lists the steps as they were taken
         mask = None if mask is None else tf.reverse(mask, [1])
         outputs = tf.reverse(outputs, [1])
