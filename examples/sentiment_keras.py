@@ -71,14 +71,13 @@ class Trainer:
 
 
 def load(paths: list[Path]) -> tuple[Any, Any]:
-    """Shuffled, and padded on the left as pad_sequences does."""
+    """Shuffled. The model has no mask, so a sentence is repeated where padding would drown it."""
     files = [f for path in paths for f in (sorted(path.glob("*.txt")) if path.is_dir() else [path])]
     examples, _ = read([str(file) for file in files])
     if len(examples) < 10:
         raise SystemExit(f"{len(examples)} sentences, expected files with at least 10")
-    words = np.zeros([len(examples), STEPS], np.int32)
-    for row, (sentence, _) in zip(words, examples, strict=True):
-        row[-len(sentence) :] = np.minimum(sentence[-STEPS:], WORDS - 1)
+    rows = [np.resize(sentence, STEPS) for sentence, _ in examples]
+    words = np.minimum(rows, WORDS - 1).astype(np.int32)
     order = np.random.default_rng(0).permutation(len(examples))
     return words[order], np.array([label for _, label in examples], np.float32)[order]
 
