@@ -35,6 +35,7 @@ C_FILES = $(sort $(shell find include src adapters cli examples bench tests -nam
 CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc' \
 	-o -name '*.hh' -o -name '*.cl'))
 TIDIED = $(filter-out bench/% tests/tensorflow/% %/neon.c,$(filter %.c,$(C_FILES)))
+TENSORFLOW_HEADERS = $(wildcard $(TENSORFLOW)/lib/python*/site-packages/tensorflow/include)
 OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILES))
 
 # $(call configure,folder,options) and $(call build,folder,options)
@@ -107,7 +108,8 @@ test-gpu:
 
 # clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
 # oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
-# cross build of test-slow. tests/tensorflow needs TensorFlow's headers, and is only formatted.
+# cross build of test-slow. Likewise, tests/tensorflow is seen once `make test` has installed
+# TensorFlow.
 lint:
 	@scripts/need $(TOOLCHAIN) $(LIBRARIES) clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
@@ -115,6 +117,8 @@ lint:
 	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))
 	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(TIDIED))
 	@$(call tidy,$(BUILD)/bench,bench/machine.c $(if $(wildcard $(ONEDNN)/include),bench/onednn.c))
+	$(if $(TENSORFLOW_HEADERS),clang-tidy --quiet tests/tensorflow/*.c -- -std=c11 \
+		-fno-caret-diagnostics -isystem $(firstword $(TENSORFLOW_HEADERS)))
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
