@@ -61,8 +61,8 @@ ANYRNN_API anyrnn_status anyrnn_model_tensor(const anyrnn_model *model, const ch
 /* An entry of the metadata, or NULL if there is none. */
 ANYRNN_API const char *anyrnn_model_text(const anyrnn_model *model, const char *name);
 
-/* ---- Adding. Names and texts are UTF-8, and a name can be used once. A refused call adds nothing;
- * after ANYRNN_OUT_OF_MEMORY the model can only be destroyed. */
+/* ---- Adding. Names and texts are UTF-8, and a name can be used once. A failed call adds nothing.
+ */
 
 /* `parameters` holds all of them back to back, in exactly `bytes`. If it is NULL, the model must
  * have them as tensors already. `name` may be NULL for none. */

@@ -62,10 +62,27 @@ static void enter(anyrnn_model *model, name_table *table, void *entry)
         AR_RAISE(&model->scope, ANYRNN_OUT_OF_MEMORY, "out of memory for a model's names");
 }
 
-static void empty_table(name_table *table)
+static void shorten_table(name_table *table, int count)
 {
-    for (int i = 0; i < table->list.count; i++)
-        tdelete(table->list.items[i], &table->tree, compare_names);
+    while (table->list.count > count)
+        tdelete(table->list.items[--table->list.count], &table->tree, compare_names);
+}
+
+/* How long each of a model's lists is. */
+typedef struct model_extent {
+    int tensors, texts, described, plain, buffers, cells;
+} model_extent;
+
+static void shorten_model(anyrnn_model *model, model_extent kept)
+{
+    shorten_table(&model->tensors, kept.tensors);
+    shorten_table(&model->texts, kept.texts);
+    shorten_table(&model->described, kept.described);
+    shorten_table(&model->plain, kept.plain);
+    while (model->buffers.count > kept.buffers)
+        free(model->buffers.items[--model->buffers.count]);
+    while (model->cells.count > kept.cells)
+        anyrnn_function_destroy(model->cells.items[--model->cells.count]);
 }
 
 static const char *name_at(const name_table *table, int64_t index)
@@ -85,14 +102,7 @@ void anyrnn_model_destroy(anyrnn_model *model)
 {
     if (!model)
         return;
-    empty_table(&model->tensors);
-    empty_table(&model->texts);
-    empty_table(&model->described);
-    empty_table(&model->plain);
-    for (int i = 0; i < model->buffers.count; i++)
-        free(model->buffers.items[i]);
-    for (int i = 0; i < model->cells.count; i++)
-        anyrnn_function_destroy(model->cells.items[i]);
+    shorten_model(model, (model_extent){0});
     ar_scope_release(&model->scope);
     free(model);
 }
@@ -102,11 +112,15 @@ anyrnn_status ar_change_model(anyrnn_model *model, void (*work)(anyrnn_model *, 
 {
     AR_REQUIRE(error, model);
     model->scope.error.status = ANYRNN_OK;
-    if (!setjmp(model->scope.escape))
+    const model_extent before = {model->tensors.list.count,   model->texts.list.count,
+                                 model->described.list.count, model->plain.list.count,
+                                 model->buffers.count,        model->cells.count};
+    if (setjmp(model->scope.escape))
+        shorten_model(model, before);
+    else
         work(model, context);
     anyrnn_layer_destroy(model->trial);
     model->trial = NULL;
-    model->is_broken |= model->scope.error.status == ANYRNN_OUT_OF_MEMORY;
     return ar_scope_status(&model->scope, error);
 }
 

@@ -44,13 +44,12 @@ struct anyrnn_model {
     AR_LIST(void *) buffers;
     AR_LIST(anyrnn_function *) cells;
     anyrnn_layer *trial; /* lists the parameters of the layer that is being read or added */
-    bool is_broken;      /* memory ran out halfway through a change */
 };
 
 #define AR_BAD_MODEL(model, ...) AR_RAISE(&(model)->scope, ANYRNN_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* model.c */
-/* Runs `work`, and returns what that raises. */
+/* Runs `work`, and returns what that raises. A failure takes back all that `work` has added. */
 anyrnn_status ar_change_model(anyrnn_model *model, void (*work)(anyrnn_model *, const void *),
                               const void *context, anyrnn_error *error);
 /* Raises a failure that a call has described in the model's scope. */

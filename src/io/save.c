@@ -108,9 +108,6 @@ anyrnn_status anyrnn_model_save(const anyrnn_model *model, const char *path, any
 {
     AR_REQUIRE(error, model);
     AR_REQUIRE(error, path);
-    if (model->is_broken)
-        return AR_INVALID(error,
-                          "the model is incomplete, since memory ran out in an earlier call");
     uint64_t length = print_header(NULL, model);
     if (length > LARGEST_HEADER)
         return AR_INVALID(error, "the header would have %" PRIu64 " bytes, expected at most %d",
