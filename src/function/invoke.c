@@ -200,20 +200,21 @@ static anyrnn_status list_addresses(anyrnn_invoker *invoker, anyrnn_error *error
     return ANYRNN_OK;
 }
 
+/* The updates come last, so that a run that fails makes none and can be repeated. */
 static anyrnn_status deliver_results(anyrnn_invoker *invoker, anyrnn_error *error)
 {
     anyrnn_device *device = invoker->device;
-    for (int i = 0; i < invoker->function->updated.count; i++) {
-        anyrnn_tensor *tensor = updated_tensor(invoker, i);
-        char *old = tensor->memory;
-        tensor->memory = tensor->spare;
-        tensor->spare = old;
-    }
     for (int i = 0; device->table->is_gpu && i < invoker->binding_count; i++) {
         const binding *bound = &invoker->bindings[i];
         if (bound->use == USE_OUTPUT && bound->kind == BOUND_ARRAY && bound->bytes > 0)
             AR_TRY(
                 device->table->copy_out(device, bound->host, bound->staged, bound->bytes, error));
+    }
+    for (int i = 0; i < invoker->function->updated.count; i++) {
+        anyrnn_tensor *tensor = updated_tensor(invoker, i);
+        char *old = tensor->memory;
+        tensor->memory = tensor->spare;
+        tensor->spare = old;
     }
     return ANYRNN_OK;
 }
