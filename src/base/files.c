@@ -16,6 +16,14 @@ int ar_folder_length(const char *path)
     return length;
 }
 
+static anyrnn_status report(const char *action, const char *path, int cause, anyrnn_error *error)
+{
+    bool lacks_memory = cause == ENOMEM;
+    anyrnn_status status = lacks_memory ? ANYRNN_OUT_OF_MEMORY : ANYRNN_FILE_FAILED;
+    return AR_FAIL(error, status, "can't %s '%.200s': %s", action, path,
+                   lacks_memory ? "out of memory" : strerror(cause));
+}
+
 anyrnn_status ar_open_to_read(const char *path, FILE **file, int64_t *bytes, anyrnn_error *error)
 {
     struct stat facts;
@@ -31,7 +39,7 @@ anyrnn_status ar_open_to_read(const char *path, FILE **file, int64_t *bytes, any
     int cause = errno;
     if (*file)
         fclose(*file);
-    return AR_FAIL(error, ANYRNN_FILE_FAILED, "can't read '%.200s': %s", path, strerror(cause));
+    return report("read", path, cause, error);
 }
 
 /* These return 0 or an errno. */
@@ -86,7 +94,5 @@ anyrnn_status ar_replace_file(const char *path, file_writer *writer, const void 
                               anyrnn_error *error)
 {
     int cause = replace(path, writer, context);
-    return cause ? AR_FAIL(error, ANYRNN_FILE_FAILED, "can't write '%.200s': %s", path,
-                           strerror(cause))
-                 : ANYRNN_OK;
+    return cause ? report("write", path, cause, error) : ANYRNN_OK;
 }

@@ -22,7 +22,7 @@ void ar_escape(ar_scope *scope)
 
 static _Noreturn void out_of_memory(ar_scope *scope)
 {
-    AR_RAISE(scope, ANYRNN_OUT_OF_MEMORY, "out of memory while building or compiling a graph");
+    AR_RAISE(scope, ANYRNN_OUT_OF_MEMORY, "out of memory while building a graph or a model");
 }
 
 void *ar_allocate(ar_scope *scope, size_t count, size_t size)

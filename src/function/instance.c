@@ -134,7 +134,7 @@ anyrnn_status ar_create_instance(const anyrnn_function *function, const array_fo
     /* Numbers are built in only if that can't be avoided, so that a counter compiles once. */
     anyrnn_error cause;
     anyrnn_status status = build(made, function, ANYRNN_FLOAT32, &cause);
-    if (status != ANYRNN_OK && has_numbers(numbers, count)) {
+    if (status != ANYRNN_OK && status != ANYRNN_OUT_OF_MEMORY && has_numbers(numbers, count)) {
         made->numbers = memcpy(made->inputs + forms, numbers, count * sizeof *numbers);
         status = build(made, function, ANYRNN_FLOAT32, &cause);
     }

@@ -19,6 +19,7 @@ anyrnn_status ar_read_header(anyrnn_model *model, const char *json, size_t bytes
 #else
 
 #include <cJSON.h>
+#include <errno.h>
 
 /* Returns how many numbers the field has, from `least` to `most`. */
 static int read_sizes(anyrnn_model *model, const cJSON *tensor, const char *field, int least,
@@ -83,7 +84,10 @@ anyrnn_status ar_read_header(anyrnn_model *model, const char *json, size_t bytes
                              anyrnn_error *error)
 {
     const char *end = json;
+    errno = 0;
     cJSON *root = cJSON_ParseWithLengthOpts(json, bytes + 1, &end, true);
+    if (!root && errno == ENOMEM) /* cJSON itself gives no cause */
+        return AR_FAIL(error, ANYRNN_OUT_OF_MEMORY, "out of memory while reading the header");
     anyrnn_status status =
         cJSON_IsObject(root)
             ? ar_change_model(model, read_entries, root, error)

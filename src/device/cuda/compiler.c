@@ -28,6 +28,8 @@ static cache_key key_of(const char *source, const option_list *options, const in
 static anyrnn_status report_log(cuda_handle program, int result, const char *target,
                                 anyrnn_error *error)
 {
+    if (result == NVRTC_NO_MEMORY)
+        return AR_FAIL(error, ANYRNN_OUT_OF_MEMORY, "out of memory in NVRTC, compiling kernels");
     size_t bytes = 0;
     char *log = program && ar_cuda.nvrtcGetProgramLogSize(program, &bytes) == 0
                     ? calloc(bytes + 1, 1)

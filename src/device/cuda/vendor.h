@@ -32,6 +32,7 @@ typedef void *cuda_handle;
     X(CUDA_POOL_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                          \
     X(CUDA_POOL_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                         \
     X(CUDA_POOL_KEPT_BYTES, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                  \
+    X(NVRTC_NO_MEMORY, NVRTC_ERROR_OUT_OF_MEMORY, 1)                                               \
     X(BLAS_NO_MEMORY, CUBLAS_STATUS_ALLOC_FAILED, 3)                                               \
     X(BLAS_AS_IS, CUBLAS_OP_N, 0)                                                                  \
     X(BLAS_TRANSPOSED, CUBLAS_OP_T, 1)                                                             \

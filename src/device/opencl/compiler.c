@@ -95,6 +95,8 @@ static void save(const opencl_device *device, cache_key key, opencl_handle progr
 static anyrnn_status report_log(const opencl_device *device, opencl_handle program, int result,
                                 anyrnn_error *error)
 {
+    if (result == OPENCL_OUT_OF_HOST_MEMORY)
+        return ar_check_opencl(result, "clBuildProgram", error);
     size_t bytes = 0;
     ar_opencl.clGetProgramBuildInfo(program, device->handle, OPENCL_PROGRAM_BUILD_LOG, 0, NULL,
                                     &bytes);
