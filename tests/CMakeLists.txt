@@ -115,3 +115,8 @@ else()
 endif()
 add_subdirectory(opencl)
 add_subdirectory(miopen)
+add_subdirectory(faults)
+
+# For ThreadSanitizer: build this target, and run the tests with this label.
+add_custom_target(thread_tests DEPENDS test_crowds test_invokers test_teams test_threads)
+set_tests_properties(invokers teams threads PROPERTIES LABELS threads)

@@ -13,19 +13,21 @@ static const int32_t six[] = {0, 1, 3, 4, 5, 6};
 static const float three[] = {1, 2, 3};
 
 /* The linker sends the library's allocations through these. */
-static atomic_long allocations, failing_allocation;
+static atomic_long allocations;
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__real_malloc(size_t bytes);
 void *__real_calloc(size_t count, size_t bytes);
 
 void *__wrap_malloc(size_t bytes)
 {
-    return ++allocations == failing_allocation ? NULL : __real_malloc(bytes);
+    allocations++;
+    return __real_malloc(bytes);
 }
 
 void *__wrap_calloc(size_t count, size_t bytes)
 {
-    return ++allocations == failing_allocation ? NULL : __real_calloc(count, bytes);
+    allocations++;
+    return __real_calloc(count, bytes);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -309,49 +311,6 @@ TEST(the_last_32_programs_are_kept_and_run_without_allocating)
     assert_true(allocations_to_square(invoker, 32) > 0);
 }
 
-/* Replaces x by the gradient of x * x, with every object made anew. */
-static anyrnn_status try_everything(float *result)
-{
-    anyrnn_function *parsed = NULL, *gradient = NULL, *step = NULL;
-    anyrnn_invoker *invoker = NULL;
-    anyrnn_tensor *tensor = NULL;
-    anyrnn_source source = {.size = sizeof source, .text = square};
-    anyrnn_array array = {sizeof array, ANYRNN_FLOAT32, 0, NULL, &(float){3}};
-    anyrnn_part part = {sizeof part, .updates = "dI=I"};
-    anyrnn_composition composition = {sizeof composition, &part, 1, NULL};
-    anyrnn_error *error = &test_error;
-    bool failed = anyrnn_function_parse(&source, &parsed, error) ||
-                  anyrnn_function_differentiate(parsed, NULL, &gradient, error);
-    part.function = gradient;
-    failed = failed || anyrnn_function_compose(&composition, &step, error) ||
-             anyrnn_invoker_create(shared_device(), step, &invoker, error) ||
-             anyrnn_tensor_create(shared_device(), &array, &tensor, error) ||
-             anyrnn_invoker_bind(invoker, "I", tensor, error) ||
-             anyrnn_invoker_run(invoker, error) ||
-             anyrnn_tensor_map(tensor, ANYRNN_READ, &array, error);
-    *result = *(float *)array.data;
-    anyrnn_tensor_destroy(tensor);
-    anyrnn_invoker_destroy(invoker);
-    anyrnn_function_destroy(step);
-    anyrnn_function_destroy(gradient);
-    anyrnn_function_destroy(parsed);
-    return failed ? error->status : ANYRNN_OK;
-}
-
-TEST(any_allocation_may_fail)
-{
-    needs_cpu("each attempt would load its kernels again");
-    float result;
-    ASSERT_OK(try_everything(&result));
-    long before = allocations;
-    ASSERT_OK(try_everything(&result));
-    assert_true(result == 6);
-    for (long left = allocations - before; left > 0; left--) {
-        failing_allocation = allocations + left;
-        ASSERT_REFUSED(try_everything(&result), ANYRNN_OUT_OF_MEMORY, "out of memory");
-    }
-}
-
 typedef struct shared_work {
     anyrnn_invoker *invoker;
     anyrnn_tensor *sum;
@@ -452,7 +411,6 @@ int main(void)
         INVOKING_TEST(the_plan_has_the_work_of_a_function_and_its_gradient_once),
         INVOKING_TEST(a_grouped_convolution_and_its_gradients_are_products),
         INVOKING_TEST(the_last_32_programs_are_kept_and_run_without_allocating),
-        INVOKING_TEST(any_allocation_may_fail),
         INVOKING_TEST(threads_share_a_function_and_the_tensors_that_they_read),
         INVOKING_TEST(functions_apply_within_a_graph_that_has_dimensions),
     };

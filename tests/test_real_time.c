@@ -1,5 +1,5 @@
-/* test_real_time.c: a stream's calls never allocate, lock or enter the kernel, and its set-up
- * survives any allocation that fails. The linker puts the wrappers below in the library's way. */
+/* test_real_time.c: a stream's calls never allocate, lock or enter the kernel.
+ * The linker puts the wrappers below in the library's way. */
 #include "support/child.h"
 #include "support/harness.h"
 
@@ -13,14 +13,15 @@
 #include <unistd.h>
 
 /* volatile, since compilers know that malloc touches no variable of ours */
-static volatile long allocations, failing_allocation, other_calls;
+static volatile long allocations, other_calls;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names */
 #define WRAP_ALLOCATOR(name, parameters, arguments)                                                \
     void *__real_##name parameters;                                                                \
     void *__wrap_##name parameters                                                                 \
     {                                                                                              \
-        return ++allocations == failing_allocation ? NULL : __real_##name arguments;               \
+        allocations++;                                                                             \
+        return __real_##name arguments;                                                            \
     }
 WRAP_ALLOCATOR(malloc, (size_t bytes), (bytes))
 WRAP_ALLOCATOR(calloc, (size_t count, size_t bytes), (count, bytes))
@@ -154,32 +155,6 @@ TEST(the_first_calls_of_a_stream_find_its_pages_there)
     destroy_streams();
 }
 
-TEST(set_up_survives_each_failed_allocation)
-{
-    anyrnn_network_options options = {.size = sizeof options, .weights = ANYRNN_INT8};
-    for (int i = 0; i < CELLS; i++) {
-        anyrnn_layer_options small = layers[i];
-        small.input_size = small.hidden_size = 8;
-        anyrnn_stream *stream = NULL;
-        for (failing_allocation = 1; !stream; failing_allocation++) {
-            allocations = 0;
-            anyrnn_network *network;
-            anyrnn_status status =
-                anyrnn_network_create(&small, parameters, &options, &network, &test_error);
-            if (status == ANYRNN_OK)
-                status = anyrnn_stream_create(network, &stream, &test_error);
-            if (allocations >= failing_allocation)
-                ASSERT_REFUSED(status, ANYRNN_OUT_OF_MEMORY, "out of memory");
-            else
-                ASSERT_OK(status);
-            anyrnn_network_destroy(network);
-        }
-        assert_true(failing_allocation > 5);
-        failing_allocation = 0;
-        anyrnn_stream_destroy(stream);
-    }
-}
-
 int main(void)
 {
     for (size_t i = 0; i < COUNT_OF(parameters); i++)
@@ -195,7 +170,6 @@ int main(void)
         cmocka_unit_test(calls_neither_allocate_nor_lock),
         cmocka_unit_test(calls_make_no_system_call),
         cmocka_unit_test(the_first_calls_of_a_stream_find_its_pages_there),
-        cmocka_unit_test(set_up_survives_each_failed_allocation),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     anyrnn_function_destroy(normed);
