@@ -66,6 +66,35 @@ TEST(product_with_a_concatenation)
     assert_scan_cell((scan_cell){build_joint, step_joint, .h_widths = 1});
 }
 
+/* With s = w above r: h' = tanh((s h)[:W] - (s h)[W:] / 2 + (s x)[1:W + 1]). The last slice has
+ * rows of both blocks. */
+static graph_step build_stacked(anyrnn_graph *graph, anyrnn_value *const *in)
+{
+    int64_t W = anyrnn_size(in[CELL_X], -1);
+    anyrnn_value *stacked = anyrnn_concat(graph, (anyrnn_value *[]){in[CELL_W], in[CELL_R]}, 2, 0);
+    anyrnn_value *of_h = anyrnn_linear(graph, in[CELL_H], stacked);
+    anyrnn_value *lower =
+        anyrnn_multiply(graph, anyrnn_slice(graph, of_h, -1, W, W), anyrnn_number(graph, -0.5));
+    anyrnn_value *of_x = anyrnn_slice(graph, anyrnn_linear(graph, in[CELL_X], stacked), -1, 1, W);
+    anyrnn_value *h =
+        tanh_of_sum(graph, anyrnn_add(graph, anyrnn_slice(graph, of_h, -1, 0, W), lower), of_x);
+    return (graph_step){.y = h, .h = h};
+}
+
+static void step_stacked(size_t W, const double *const *in, plain_step out)
+{
+    for (size_t j = 0; j < W; j++) {
+        double of_x = product(W, in[j + 1 < W ? CELL_W : CELL_R], in[CELL_X], (j + 1) % W);
+        out.y[j] = out.h[j] = tanh(product(W, in[CELL_W], in[CELL_H], j) -
+                                   product(W, in[CELL_R], in[CELL_H], j) / 2 + of_x);
+    }
+}
+
+TEST(product_with_stacked_matrices)
+{
+    assert_scan_cell((scan_cell){build_stacked, step_stacked, .h_widths = 1});
+}
+
 /* h holds the last three outputs, and y = tanh(joint [the two older] + x). */
 static graph_step build_register(anyrnn_graph *graph, anyrnn_value *const *in)
 {
@@ -285,6 +314,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_linear_and_held_rows),
         cmocka_unit_test(product_with_a_concatenation),
+        cmocka_unit_test(product_with_stacked_matrices),
         cmocka_unit_test(shift_register),
         cmocka_unit_test(state_rotated_by_one_unit),
         cmocka_unit_test(states_that_only_delay),

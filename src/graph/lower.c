@@ -255,13 +255,33 @@ static node *lower_map(lowering *pass, const node *source, anyrnn_scan *scan, sp
     return add_map(pass, source->is.function, scan, columns.count, operands, source->operand_count);
 }
 
+/* A transposed matrix that is blocks one above another, such as gates that lie apart in memory, is
+ * not put together for a product that needs only one. Moves `columns` into the block. */
+static const node *block_with(const node *matrix, span *columns)
+{
+    bool is_stacked = matrix->op == OP_CONCAT && matrix->is.axis == 0;
+    int64_t first = columns->first;
+    for (int i = 0; is_stacked && i < matrix->operand_count && first >= 0; i++) {
+        int64_t rows = matrix->operands[i]->shape.sizes[0];
+        if (first + columns->count <= rows) {
+            columns->first = first;
+            return matrix->operands[i];
+        }
+        first -= rows;
+    }
+    return matrix;
+}
+
 static node *lower_product(lowering *pass, const node *source, anyrnn_scan *scan, span columns)
 {
     const node *x = source->operands[1];
     node **operands = AR_NEW(pass->graph->scope, node *, 1 + piece_count(pass, x));
     int64_t *depths = AR_NEW(pass->graph->scope, int64_t, piece_count(pass, x));
     int terms = 0;
-    operands[0] = array_to_pack(pass, source->operands[0]);
+    const node *matrix = source->operands[0];
+    if (source->is.transposed && !pass->for_gpu) /* a GPU merges the products of one matrix */
+        matrix = block_with(matrix, &columns);
+    operands[0] = array_to_pack(pass, matrix);
     for (int i = 0; i < piece_count(pass, x); i++) {
         if (is_zeros(pieces_of(pass, x)[i]))
             continue;
