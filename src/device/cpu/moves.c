@@ -73,16 +73,19 @@ static void move_state(loop_job *job, const plan_step *step)
     job->frame.rows[PLACE_STATE] = 0;
     row_transfer whole =
         transfer_of(job, is_final ? step->reads.items[0] : step->writes.items[0], &step->array);
-    for (int64_t r = 0; r < group->rows; r++) {
+    bool is_uniform = !scan->sorted && !scan->reset; /* then all rows go at once */
+    int64_t count = is_uniform ? group->rows : 1;
+    for (int64_t r = 0; r < group->rows; r += count) {
         int64_t copy = is_final != reverse ? group->lengths[r] & 1 : 0;
         int64_t row = group->indices[r];
-        row_transfer one = rows_of(whole, copy * job->schedule->group_rows + r, 1, &row);
+        row_transfer some =
+            rows_of(whole, copy * job->schedule->group_rows + r, count, &group->indices[r]);
         if (!is_final && scan->reset &&
             ar_crosses_reset(scan, row, reverse ? ar_row_limit(scan, row) : -1, reverse,
                              step->is.ignores_first_reset))
-            zero_row(job, one, 0);
+            zero_row(job, some, 0);
         else
-            (is_final ? kernels->store : kernels->load)(&one);
+            (is_final ? kernels->store : kernels->load)(&some);
     }
 }
 

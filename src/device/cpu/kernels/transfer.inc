@@ -1,6 +1,17 @@
 /* transfer.inc: moves rows between dense arrays of any type and a loop's padded values. */
 #include "base/random.h"
 
+/* Fewer than a vector. A plain loop would be compiled into a call of memmove. */
+INLINE void copy_few_reals(real *restrict to, const real *restrict from, int64_t count)
+{
+    UNROLLED
+    for (int part = LANES / 2; part > 0; part /= 2)
+        if (count & part) {
+            int64_t done = count & -(2 * part);
+            memcpy(to + done, from + done, (size_t)part * sizeof(real));
+        }
+}
+
 INLINE void copy_reals(real *restrict to, const real *restrict from, int64_t count)
 {
     int64_t i = 0;
@@ -8,9 +19,8 @@ INLINE void copy_reals(real *restrict to, const real *restrict from, int64_t cou
         store(to + i, 0, load(from + i, 0));
     if (i < count && i > 0)
         store(to + count - LANES, 0, load(from + count - LANES, 0));
-    else
-        for (; i < count; i++)
-            to[i] = from[i];
+    else if (i < count)
+        copy_few_reals(to, from, count);
 }
 
 INLINE void load_row(real *restrict row, const void *restrict from, anyrnn_type type, int64_t width)
