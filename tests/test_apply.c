@@ -442,6 +442,25 @@ TEST(lent_threads_give_the_pools_bits_however_many_are_granted)
     assert_same_bits_as_the_pool(both_ways);
 }
 
+TEST(only_spinning_threads_are_borrowed_for_a_brief_call)
+{
+    layer_problem *problem = problem_create(
+        (layer_case){.options = {.input_size = 256, .hidden_size = 256}, .steps = 1, .batch = 1});
+    anyrnn_device_options options = lending;
+    anyrnn_device *device = NULL;
+    for (options.openmp_spins = 0; options.openmp_spins <= 1; options.openmp_spins++) {
+        host.most_granted = DEVICE_THREADS;
+        host.most_asked = 0;
+        ASSERT_OK(anyrnn_device_open(&options, &device, &test_error));
+        layer_trial trial = train_on(device, problem, NULL);
+        assert_trial_correct(&trial);
+        assert_int_equal(host.most_asked > 0, options.openmp_spins);
+        trial_release(&trial);
+    }
+    ASSERT_INVALID(anyrnn_device_open(&options, &device, &test_error), "openmp_spins is 2");
+    problem_destroy(problem);
+}
+
 TEST(the_openmp_functions_come_together)
 {
     anyrnn_device_options partial[] = {lending, lending, lending};
@@ -465,6 +484,7 @@ int main(void)
         cmocka_unit_test(recurrent_dropout_has_the_gradients_of_finite_differences),
         cmocka_unit_test(recurrent_dropout_drops_the_same_elements_at_every_step),
         cmocka_unit_test(lent_threads_give_the_pools_bits_however_many_are_granted),
+        cmocka_unit_test(only_spinning_threads_are_borrowed_for_a_brief_call),
         cmocka_unit_test(the_openmp_functions_come_together),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

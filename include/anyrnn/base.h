@@ -95,6 +95,8 @@ typedef struct anyrnn_device_options {
      */
     const char *cache;
     int64_t tf32; /* 1: float32 products may round their operands to TF32 */
+    /* 1: the host's OpenMP threads spin between regions, so that even brief calls gain by them */
+    int64_t openmp_spins;
 } anyrnn_device_options;
 
 /* The strings live as long as the device. */

@@ -48,7 +48,7 @@ class DeviceOptions(Growable):
         (c_int32, "threads log"),
         (c_void_p, "openmp_parallel openmp_thread_count openmp_thread_number"),
         (c_char_p, "schedules cache"),
-        (c_int64, "tf32"),
+        (c_int64, "tf32 openmp_spins"),
     )
 
 

@@ -24,6 +24,7 @@ typedef struct lent_threads {
     void (*parallel)(void (*work)(void *), void *argument, unsigned threads, unsigned flags);
     int (*count)(void);
     int (*number)(void);
+    bool spins;
 } lent_threads;
 
 /* Runs work(context, index, count) for each index below `count`, all at the same time. `count` is

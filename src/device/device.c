@@ -52,6 +52,7 @@ static anyrnn_status settle_options(const anyrnn_device_options *given,
     if (given)
         AR_TRY(ar_read_struct("options", given, options, sizeof *options, error));
     AR_TRY(ar_check_range("threads", options->threads, 0, MOST_THREADS, error));
+    AR_TRY(ar_check_range("openmp_spins", options->openmp_spins, 0, 1, error));
     AR_TRY(ar_check_range("log", options->log, -1, 1, error));
     AR_TRY(ar_check_range("tf32", options->tf32, 0, 1, error));
     if (!options->name)

@@ -47,7 +47,7 @@ static anyrnn_status open_cpu(anyrnn_device *device, const anyrnn_device_options
     (void)ordinal;
     cpu_device found = {.processors = ar_processor_count(), .description = ar_processor_name()};
     found.lent = (lent_threads){options->openmp_parallel, options->openmp_thread_count,
-                                options->openmp_thread_number};
+                                options->openmp_thread_number, options->openmp_spins};
     if (!found.lent.parallel != !found.lent.count || !found.lent.parallel != !found.lent.number)
         return AR_INVALID(error, "only some of openmp_parallel, openmp_thread_count and "
                                  "openmp_thread_number are given, expected all or none");
@@ -108,7 +108,7 @@ static void run_threads(cpu_run *run)
 {
     const lent_threads *lent = &run->compiled->device->lent;
     if (run->threads > 1 && run->ns < BRIEF_NS &&
-        (lent->parallel || !ar_pool_is_ready(run->threads)))
+        !(lent->parallel ? lent->spins : ar_pool_is_ready(run->threads)))
         run->threads = 1;
     bool is_watched = run->threads > 1 && has_teams(run);
     int64_t start = is_watched ? ar_nanoseconds() : 0;
