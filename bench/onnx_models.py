@@ -6,21 +6,25 @@ python bench/onnx_models.py vad.onnx --input input=1x576 --input sr=16000
 import argparse
 import os
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-import anyrnn.onnxruntime
 from tables import microseconds, table
 from timing import median_call_seconds
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 NUMBERS = {"float": "float32", "double": "float64"}
-SESSIONS = (onnxruntime.InferenceSession, anyrnn.onnxruntime.InferenceSession)
+TURN_SECONDS = 0.005
+FEWEST_TURNS = 3
 
 Feeds = dict[str, Any]
 
@@ -53,12 +57,14 @@ STACKS = [
     Stack("LSTM", 8, batch=4),
     Stack("GRU", 8, directions=2),
     Stack("RNN", 4, batch=2, directions=2),
+    Stack("RNN", 4, batch=64),
     Stack("LSTM", 8, fed_weights=True),
     Stack("RNN", 4, fed_weights=True),
     Stack("RNN", 4, nodes=100),
     Stack("GRU", 8, nodes=100),
     Stack("LSTM", 16, nodes=100),
     Stack("GRU", 8, batch=33, nodes=16, directions=2),
+    Stack("RNN", 256),
     Stack("LSTM", 128),
     Stack("LSTM", 256),
     Stack("LSTM", 512),
@@ -128,10 +134,16 @@ def generate(stack: Stack) -> tuple[bytes, Feeds]:
     return model.SerializeToString(), feeds
 
 
+def shared_threads() -> Any:
+    options = onnxruntime.SessionOptions()
+    options.use_per_session_threads = False
+    return options
+
+
 def feeds_for(path: Path, given: dict[str, str]) -> Feeds:
     random = np.random.default_rng(0)
     feeds = {}
-    for each in onnxruntime.InferenceSession(path).get_inputs():
+    for each in onnxruntime.InferenceSession(path, shared_threads()).get_inputs():
         name = each.type.removeprefix("tensor(").removesuffix(")")
         dtype = np.dtype(NUMBERS.get(name, name))
         if not each.shape:
@@ -144,26 +156,47 @@ def feeds_for(path: Path, given: dict[str, str]) -> Feeds:
     return feeds
 
 
-def take_turn(kind: Any, model: bytes | Path, feeds: Feeds, threads: int, seconds: float) -> Any:
-    """The session ends with the turn, so none of its threads spins into the next."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = kind(model, options, ["CPUExecutionProvider"])
-    results = session.run(None, feeds)
-    return median_call_seconds(lambda: session.run(None, feeds), seconds), results
+def compare(model: bytes | Path, feeds: Feeds, threads: int, seconds: float) -> list[str]:
+    """The two take brief turns, so that both meet the same noise."""
+    import anyrnn.onnxruntime  # not before the pool is sized, since this starts the runtime
+
+    options = shared_threads()
+    ours = [(anyrnn.onnxruntime.PROVIDER, {"threads": threads})]
+    sessions = (
+        onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"]),
+        anyrnn.onnxruntime.InferenceSession(model, options, ours),
+    )
+    for wanted, got in zip(*(session.run(None, feeds) for session in sessions), strict=True):
+        tolerance = 2e-3 if got.dtype == np.float16 else 1e-4
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+
+    calls = [partial(session.run, None, feeds) for session in sessions]
+    turns: list[list[float]] = []
+    start = perf_counter()
+    while len(turns) < FEWEST_TURNS or perf_counter() - start < seconds:
+        turns.append([median_call_seconds(call, TURN_SECONDS) for call in calls])
+    before, after = map(statistics.median, zip(*turns, strict=True))
+    ratio = statistics.median(stock / own for stock, own in turns)
+    return [microseconds(before), microseconds(after), f"{ratio:.2f}"]
 
 
-def compare(model: bytes | Path, feeds: Feeds, threads: int, rounds: int, seconds: float) -> Any:
-    times: list[list[float]] = [[], []]
-    for _ in range(rounds):
-        stock, ours = (take_turn(kind, model, feeds, threads, seconds) for kind in SESSIONS)
-        for wanted, got in zip(stock[1], ours[1], strict=True):
-            tolerance = 2e-3 if got.dtype == np.float16 else 1e-4
-            np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
-        times[0].append(stock[0])
-        times[1].append(ours[0])
-    before, after = map(statistics.median, times)
-    return [microseconds(before), microseconds(after), f"{before / after:.2f}"]
+def name_of(source: Path | Stack) -> str:
+    return source.name if isinstance(source, Path) else str(source)
+
+
+def compare_all(
+    sources: list[Path | Stack], given: dict[str, str], threads: int, seconds: float
+) -> list[list[str]]:
+    """The sessions share their threads, or one's would spin into the other's turn. A process can
+    size that pool only once."""
+    onnxruntime.set_global_thread_pool_sizes(threads, 1)
+    rows = []
+    for source in sources:
+        model, feeds = (
+            (source, feeds_for(source, given)) if isinstance(source, Path) else generate(source)
+        )
+        rows.append(compare(model, feeds, threads, seconds))
+    return rows
 
 
 def main() -> None:
@@ -177,26 +210,17 @@ def main() -> None:
         help="an input's shape, or a scalar's value; free sizes are otherwise 1",
     )
     parser.add_argument("--only", default="", help="only the models whose names hold this")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.05, help="of each turn")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure")
     arguments = parser.parse_args()
     given = dict(each.split("=", 1) for each in arguments.input)
+    sources = [each for each in [*arguments.models, *STACKS] if arguments.only in name_of(each)]
 
-    counts = sorted({1, len(os.sched_getaffinity(0))})
-    body = []
-    for source in [*arguments.models, *STACKS]:
-        name = source.name if isinstance(source, Path) else str(source)
-        if arguments.only not in name:
-            continue
-        model, feeds = (
-            (source, feeds_for(source, given)) if isinstance(source, Path) else generate(source)
-        )
-        body.append([name])
-        for threads in counts:
-            body[-1] += compare(model, feeds, threads, arguments.rounds, arguments.seconds)
-    head = ["Model"]
-    for threads in counts:
+    head, body = ["Model"], [[name_of(source)] for source in sources]
+    for threads in sorted({1, len(os.sched_getaffinity(0))}):
+        with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+            rows = process.submit(compare_all, sources, given, threads, arguments.seconds).result()
         head += [f"Stock, {threads} thread{'s' * (threads > 1)}", "anyrnn", "Ratio"]
+        body = [left + right for left, right in zip(body, rows, strict=True)]
     print(f"Microseconds for each run, on ONNX Runtime {onnxruntime.__version__}\n")
     print(table(head, body))
 

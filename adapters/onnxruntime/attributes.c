@@ -216,7 +216,7 @@ static OrtStatus *interpret(const value *values, int index, attributes *read)
     int64_t layout = integer(values[LAYOUT]);
     if (layout != 0 && layout != 1)
         return INVALID("layout is %" PRId64 ", expected 0 or 1", layout);
-    read->is_batch_major = layout == 1;
+    read->layout = layout ? ANYRNN_BATCH_MAJOR : ANYRNN_TIME_MAJOR;
     read->reset_before = read->cell == ANYRNN_GRU && !integer(values[LINEAR_BEFORE_RESET]);
     read->coupled_gates = integer(values[INPUT_FORGET]);
     TRY(read_direction(values[DIRECTION].data, read));
@@ -232,7 +232,8 @@ OrtStatus *read_attributes(const OrtNode *node, attributes *read)
         return INVALID("the node is not an RNN, GRU or LSTM");
     *read = (attributes){.cell_name = operators[index].cell_name,
                          .cell = operators[index].cell,
-                         .gates = operators[index].gates};
+                         .gates = operators[index].gates,
+                         .states = operators[index].cell == ANYRNN_LSTM ? 2 : 1};
     value values[KNOWN] = {0};
     OrtStatus *status = fetch_values(node, values);
     if (!status)

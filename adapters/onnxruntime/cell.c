@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A stream has one thread. Past this size, a second core's cache is worth more than its speed. */
-enum { MOST_STREAMED_BYTES = 1 << 20 };
-
 static anyrnn_layer_options layer_options(const attributes *asked, const widths *sizes,
                                           const tensor *inputs)
 {
@@ -76,7 +73,7 @@ static OrtStatus *list_pieces(cell *made, const attributes *asked, const tensor 
     return inputs[IN_P].type ? add_role(made, asked, IN_P, start, ANYRNN_PEEPHOLE) : NULL;
 }
 
-static size_t parameter_bytes(const cell *made)
+size_t parameter_bytes(const cell *made)
 {
     return (size_t)anyrnn_layer_parameter_elements(made->layer) * made->widths.element_bytes;
 }
@@ -93,7 +90,9 @@ OrtStatus *create_cell(anyrnn_device *device, const attributes *asked, const wid
 
 void release_cell(cell *made)
 {
-    anyrnn_network_destroy(made->network);
+    anyrnn_program_destroy(made->in_place);
+    anyrnn_network_destroy(made->networks[0]);
+    anyrnn_network_destroy(made->networks[1]);
     anyrnn_layer_destroy(made->layer);
     free(made->parameters);
     *made = (cell){0};
@@ -102,19 +101,33 @@ void release_cell(cell *made)
 void gather_weights(cell *made, const tensor *inputs)
 {
     for (const piece *each = made->pieces; each < made->pieces + made->piece_count; each++)
-        memcpy((char *)made->parameters + each->to,
-               (const char *)inputs[each->input].data + each->from, each->bytes);
+        if (!made->in_place || (each->input != IN_W && each->input != IN_R))
+            memcpy((char *)made->parameters + each->to,
+                   (const char *)inputs[each->input].data + each->from, each->bytes);
 }
 
-OrtStatus *freeze_cell(cell *made, const attributes *asked, const tensor *inputs, bool is_on_cpu)
+/* Each direction has its own half of the parameters and activations. */
+static OrtStatus *create_networks(cell *made, const attributes *asked, const tensor *inputs)
+{
+    anyrnn_layer_options options = layer_options(asked, &made->widths, inputs);
+    options.direction = ANYRNN_FORWARD;
+    options.activation_count /= asked->directions;
+    const char *parameters = made->parameters;
+    for (int64_t d = 0; d < asked->directions; d++) {
+        if (options.activations)
+            options.activations = asked->activations + d * options.activation_count;
+        TRY_ANYRNN(anyrnn_network_create(&options, parameters, NULL, &made->networks[d], &error));
+        parameters += parameter_bytes(made) / (size_t)asked->directions;
+    }
+    return NULL;
+}
+
+OrtStatus *freeze_cell(cell *made, const attributes *asked, const tensor *inputs, bool for_streams)
 {
     gather_weights(made, inputs);
     TRY_ANYRNN(anyrnn_layer_freeze(made->layer, made->parameters, &error));
-    if (is_on_cpu && asked->direction == ANYRNN_FORWARD && made->widths.type == ANYRNN_FLOAT32 &&
-        parameter_bytes(made) <= MOST_STREAMED_BYTES) {
-        anyrnn_layer_options options = layer_options(asked, &made->widths, inputs);
-        TRY_ANYRNN(anyrnn_network_create(&options, made->parameters, NULL, &made->network, &error));
-    }
+    if (for_streams)
+        TRY(create_networks(made, asked, inputs));
     free(made->parameters);
     made->parameters = NULL;
     return NULL;

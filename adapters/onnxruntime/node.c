@@ -13,8 +13,8 @@ enum { NOWHERE = -1 };
 /* What one run needs to itself. A node keeps as many as have ever run at once. */
 typedef struct runner {
     struct runner *next;
-    anyrnn_stream *stream; /* with constant weights */
-    cell cell;             /* with others */
+    anyrnn_stream *streams[2]; /* with constant weights */
+    cell cell;                 /* with others */
 } runner;
 
 typedef struct node {
@@ -86,6 +86,8 @@ static OrtStatus *load_weights(const node *self, const tensor *inputs, cell *own
     if (sizes.input != own->widths.input || sizes.hidden != own->widths.hidden) {
         release_cell(own);
         OrtStatus *status = create_cell(self->owner->device, &self->asked, &sizes, inputs, own);
+        if (!status && self->owner->is_on_cpu)
+            status = compile_in_place(self->owner->device, &self->asked, own);
         if (status) {
             release_cell(own);
             return status;
@@ -103,13 +105,10 @@ static OrtStatus *compute_with(const node *self, runner *own, OrtKernelContext *
         TRY(load_weights(self, run.inputs, &own->cell));
     TRY(measure_sequences(run.asked, &run.cell->widths, run.inputs, &run.steps, &run.batch));
     TRY(allocate_outputs(self, context, &run));
-    if (run.batch != 1 || !run.cell->network) {
-        lend_threads(&self->owner->threads, context);
-        return run_layer(&run);
-    }
-    if (!own->stream)
-        TRY_ANYRNN(anyrnn_stream_create(run.cell->network, &own->stream, &error));
-    return run_stream(&run, own->stream, self->owner->logs);
+    if (prefers_streams(&run))
+        return run_streams(&run, own->streams, self->owner->logs);
+    lend_threads(&self->owner->threads, context);
+    return run_layer(&run);
 }
 
 static OrtStatus *compute(OrtNodeComputeInfo *calls, void *state, OrtKernelContext *context)
@@ -216,7 +215,8 @@ static OrtStatus *freeze_weights(node *self, const OrtValue *const *constants)
     widths sizes;
     TRY(measure_weights(&self->asked, weights, &sizes));
     TRY(create_cell(self->owner->device, &self->asked, &sizes, weights, &self->frozen));
-    return freeze_cell(&self->frozen, &self->asked, weights, self->owner->is_on_cpu);
+    bool for_streams = self->owner->is_on_cpu && may_stream(&self->frozen, &self->asked);
+    return freeze_cell(&self->frozen, &self->asked, weights, for_streams);
 }
 
 static OrtStatus *bind_inputs(node *self, const values *original, const values *fused)
@@ -271,7 +271,8 @@ void destroy_node(OrtNodeComputeInfo *made)
     while (self->idle) {
         runner *own = self->idle;
         self->idle = own->next;
-        anyrnn_stream_destroy(own->stream);
+        anyrnn_stream_destroy(own->streams[0]);
+        anyrnn_stream_destroy(own->streams[1]);
         release_cell(&own->cell);
         free(own);
     }

@@ -15,10 +15,11 @@ enum { MOST_ACTIVATIONS = 6, MOST_RANK = 4 };
 typedef struct attributes {
     const char *cell_name; /* as in anyrnn's log */
     anyrnn_cell cell;
-    int64_t gates, directions;
+    int64_t gates, states, directions;
     int64_t hidden_size; /* 0 if it is left to R's shape */
     anyrnn_direction direction;
-    bool is_batch_major, reset_before, coupled_gates;
+    anyrnn_layout layout;
+    bool reset_before, coupled_gates;
     double clip;
     int64_t activation_count; /* 0 for the cell's own */
     anyrnn_activation activations[MOST_ACTIVATIONS];

@@ -76,13 +76,16 @@ static OrtStatus *read_option(const char *key, const char *text, anyrnn_device_o
 
 static OrtStatus *open_device(provider *self, const OrtKeyValuePairs *entries)
 {
-    anyrnn_device_options options = {.size = sizeof options};
+    anyrnn_device_options options = {.size = sizeof options, .openmp_spins = true};
     const char *const *keys, *const *texts;
     size_t count;
     ort.GetKeyValuePairs(entries, &keys, &texts, &count);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (strncmp(keys[i], OPTION_PREFIX, strlen(OPTION_PREFIX)) == 0)
             TRY(read_option(keys[i] + strlen(OPTION_PREFIX), texts[i], &options));
+        if (strcmp(keys[i], "session.intra_op.allow_spinning") == 0)
+            options.openmp_spins = strcmp(texts[i], "1") == 0;
+    }
     borrow_threads(&options);
     TRY_ANYRNN(anyrnn_device_open(&options, &self->device, &error));
     anyrnn_device_info info = {.size = sizeof info};

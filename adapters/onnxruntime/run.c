@@ -1,10 +1,6 @@
 /* run.c: computes a node's outputs, and makes up for where ONNX's layouts and rules aren't ours. */
 #include "run.h"
 
-#include "clock.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,12 +13,6 @@ static size_t row_bytes(const job *run)
 static size_t state_bytes(const job *run)
 {
     return (size_t)(run->asked->directions * run->batch) * row_bytes(run);
-}
-
-static int64_t length_of(const job *run, int64_t row)
-{
-    const int32_t *lengths = run->inputs[IN_LENGTHS].data;
-    return lengths ? lengths[row] : run->steps;
 }
 
 /* [outer, inner, H] to [inner, outer, H] */
@@ -41,17 +31,15 @@ static void transpose_in_place(const job *run, char *array, int64_t outer, int64
     transpose(run, spare, outer, inner, array);
 }
 
-/* The stock runtime's rule. anyrnn's own is that an empty row keeps its initial state. */
-static void zero_states_of_empty_rows(const job *run)
+void zero_states_of_empty_rows(const job *run)
 {
-    int64_t directions = run->asked->directions;
+    if (run->steps > 0 && !run->inputs[IN_LENGTHS].data)
+        return;
     for (int output = OUT_HIDDEN; output <= OUT_CELL; output++)
         for (int64_t row = 0; run->outputs[output] && row < run->batch; row++)
-            for (int64_t d = 0; d < directions && length_of(run, row) == 0; d++) {
-                int64_t place =
-                    run->asked->is_batch_major ? row * directions + d : d * run->batch + row;
-                memset((char *)run->outputs[output] + (size_t)place * row_bytes(run), 0,
-                       row_bytes(run));
+            for (int64_t d = 0; d < run->asked->directions && length_of(run, row) == 0; d++) {
+                size_t skipped = (size_t)place_of_state(run, d, row) * row_bytes(run);
+                memset((char *)run->outputs[output] + skipped, 0, row_bytes(run));
             }
 }
 
@@ -61,8 +49,7 @@ static OrtStatus *forward(const job *run, const int64_t *lengths, const void *hi
     anyrnn_call call = {.size = sizeof call,
                         .steps = run->steps,
                         .batch = run->batch,
-                        .layout =
-                            run->asked->is_batch_major ? ANYRNN_BATCH_MAJOR : ANYRNN_TIME_MAJOR,
+                        .layout = run->asked->layout,
                         .parameters = run->cell->parameters,
                         .input = run->inputs[IN_X].data,
                         .lengths = lengths,
@@ -71,6 +58,8 @@ static OrtStatus *forward(const job *run, const int64_t *lengths, const void *hi
                         .output = run->outputs[OUT_Y],
                         .final_hidden = run->outputs[OUT_HIDDEN],
                         .final_cell = run->outputs[OUT_CELL]};
+    if (run->cell->in_place)
+        return forward_in_place(run->cell, run->asked, run->inputs, &call);
     TRY_ANYRNN(anyrnn_layer_forward(run->cell->layer, &call, &error));
     return NULL;
 }
@@ -81,7 +70,7 @@ static OrtStatus *forward_transposed(const job *run, const int64_t *lengths, cha
 {
     const void *initial[] = {run->inputs[IN_HIDDEN].data, run->inputs[IN_CELL].data};
     size_t bytes = state_bytes(run);
-    if (!run->asked->is_batch_major) {
+    if (run->asked->layout == ANYRNN_TIME_MAJOR) {
         TRY(forward(run, lengths, initial[0], initial[1]));
         char *y = run->outputs[OUT_Y];
         for (int64_t step = 0; y && step < run->steps; step++, y += bytes)
@@ -128,28 +117,5 @@ OrtStatus *run_layer(const job *run)
         TRY(run->inputs[IN_LENGTHS].data ? forward_with_lengths(run)
                                          : forward_in_any_layout(run, NULL));
     zero_states_of_empty_rows(run);
-    return NULL;
-}
-
-OrtStatus *run_stream(const job *run, anyrnn_stream *stream, bool logs)
-{
-    int64_t start = logs ? nanoseconds() : 0;
-    int64_t length = length_of(run, 0);
-    char *y = run->outputs[OUT_Y];
-    TRY_ANYRNN(anyrnn_stream_set_state(stream, run->inputs[IN_HIDDEN].data,
-                                       run->inputs[IN_CELL].data, &error));
-    TRY_ANYRNN(anyrnn_stream_run(stream, length, run->inputs[IN_X].data, (float *)y, &error));
-    TRY_ANYRNN(
-        anyrnn_stream_get_state(stream, run->outputs[OUT_HIDDEN], run->outputs[OUT_CELL], &error));
-    if (y && length < run->steps)
-        memset(y + (size_t)length * row_bytes(run), 0,
-               (size_t)(run->steps - length) * row_bytes(run));
-    zero_states_of_empty_rows(run);
-    if (logs) /* a stream itself never prints */
-        fprintf(stderr,
-                "anyrnn: cpu %s input=%" PRId64 " hidden=%" PRId64 " frozen steps=%" PRId64
-                " batch=1 float32 forward stream %.1f us\n",
-                run->asked->cell_name, run->cell->widths.input, run->cell->widths.hidden,
-                run->steps, (double)(nanoseconds() - start) / 1e3);
     return NULL;
 }

@@ -12,9 +12,31 @@ typedef struct job {
     void *outputs[OUTPUTS]; /* NULL if not wanted */
 } job;
 
-OrtStatus *run_layer(const job *run);
+static inline int64_t length_of(const job *run, int64_t row)
+{
+    const int32_t *lengths = run->inputs[IN_LENGTHS].data;
+    return lengths ? lengths[row] : run->steps;
+}
 
-/* For one sequence. `stream` is one of the cell's network. */
-OrtStatus *run_stream(const job *run, anyrnn_stream *stream, bool logs);
+/* Which row of an initial or final state is a sequence's. */
+static inline int64_t place_of_state(const job *run, int64_t direction, int64_t row)
+{
+    return run->asked->layout == ANYRNN_BATCH_MAJOR ? row * run->asked->directions + direction
+                                                    : direction * run->batch + row;
+}
+
+/* ---- run.c */
+
+OrtStatus *run_layer(const job *run);
+/* The stock runtime's rule. anyrnn's own is that an empty row keeps its initial state. */
+void zero_states_of_empty_rows(const job *run);
+
+/* ---- streams.c */
+
+/* Whether any run on the CPU would prefer streams, if the cell had networks. */
+bool may_stream(const cell *of, const attributes *asked);
+bool prefers_streams(const job *run);
+/* `streams` has one for each direction. Those that are NULL are created. */
+OrtStatus *run_streams(const job *run, anyrnn_stream **streams, bool logs);
 
 #endif

@@ -89,8 +89,8 @@ OrtStatus *measure_sequences(const attributes *asked, const widths *weights, con
     TRY(check_rank_is_3(inputs, IN_X));
     const int64_t *x = inputs[IN_X].shape;
     TRY(check_shape(inputs, IN_X, 3, (int64_t[]){x[0], x[1], weights->input}));
-    *steps = x[asked->is_batch_major];
-    *batch = x[!asked->is_batch_major];
+    *steps = x[asked->layout == ANYRNN_BATCH_MAJOR];
+    *batch = x[asked->layout == ANYRNN_TIME_MAJOR];
 
     int64_t state[MOST_RANK];
     size_t rank = output_shape(asked, OUT_HIDDEN, *steps, *batch, weights->hidden, state);
@@ -109,12 +109,12 @@ size_t output_shape(const attributes *asked, int output, int64_t steps, int64_t 
                     int64_t hidden, int64_t shape[MOST_RANK])
 {
     size_t rank = 0;
-    if (asked->is_batch_major)
+    if (asked->layout == ANYRNN_BATCH_MAJOR)
         shape[rank++] = batch;
     if (output == OUT_Y)
         shape[rank++] = steps;
     shape[rank++] = asked->directions;
-    if (!asked->is_batch_major)
+    if (asked->layout == ANYRNN_TIME_MAJOR)
         shape[rank++] = batch;
     shape[rank++] = hidden;
     return rank;

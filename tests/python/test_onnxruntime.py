@@ -18,6 +18,7 @@ from onnx import helper
 from onnx.backend.test.case import node as backend_cases
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
+import anyrnn
 from anyrnn.onnxruntime import LIBRARY, PROVIDER, InferenceSession
 from onnx_nodes import GATES, WEIGHTS, expected, graph_of, make_node, model_of, random_node
 
@@ -180,6 +181,40 @@ def test_padding_is_never_read(ours, batch):
     assert_close(ours(node.model(), node.feeds), expected(node))
 
 
+@pytest.mark.parametrize(("batch", "is_streamed"), [(3, True), (40, False)])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("layout", [0, 1])
+def test_little_work_runs_as_streams_and_more_as_a_layer(
+    calls, batch, is_streamed, direction, layout
+):
+    node = make_node("LSTM", 4, batch, direction=direction, layout=layout)
+    node.arrays["sequence_lens"] = np.resize(np.int32([3, 0, 4, 1]), batch)
+    assert_close(InferenceSession(node.model(), options()).run(None, node.feeds), expected(node))
+    assert [" stream " in line for line in calls()] == [is_streamed]
+
+
+def test_nan_reaches_its_own_row_alone(ours):
+    """The stock runtime's GRU and LSTM turn it into a number."""
+    node = make_node("GRU")
+    wanted = expected(node)[1]
+    node.arrays["X"][0, 0, 0] = np.nan
+    final = ours(node.model(), node.feeds)[1]
+    assert np.isnan(final[:, 0]).all()
+    assert_close([final[:, 1]], [wanted[:, 1]])
+
+
+def test_another_device_takes_constant_and_run_time_weights(calls):
+    node = make_node("GRU", direction="bidirectional")
+    try:
+        anyrnn.GRU(1, 1, device="opencl")
+    except NotImplementedError as failure:
+        pytest.skip(str(failure))
+    for node.constants in (WEIGHTS, ()):
+        session = InferenceSession(node.model(), options(), device="opencl")
+        assert_close(session.run(None, node.feeds), expected(node))
+        assert [line.startswith("anyrnn: opencl:0 gru") for line in calls()] == [True]
+
+
 def test_constant_weights_are_packed_and_others_are_read_on_every_run(calls):
     node = make_node("LSTM")
     InferenceSession(node.model()).run(None, node.feeds)
@@ -318,6 +353,16 @@ def test_the_runtime_may_have_more_or_fewer_threads_than_planned(pool, planned, 
     assert_close(first, stock(node.model(), node.feeds))
     for _ in range(10):
         np.testing.assert_equal(session.run(None, node.feeds), first)
+
+
+@pytest.mark.parametrize(("spinning", "threads"), [("0", 1), ("1", 2)])
+def test_a_brief_run_takes_only_threads_that_spin(calls, spinning, threads):
+    if len(os.sched_getaffinity(0)) < threads:
+        pytest.skip("the machine has one processor")
+    node, given = make_node("LSTM", 1, 1, 128, 128, direction="bidirectional"), options(2)
+    given.add_session_config_entry("session.intra_op.allow_spinning", spinning)
+    assert_close(InferenceSession(node.model(), given).run(None, node.feeds), expected(node))
+    assert f" threads={threads} " in calls()[0]
 
 
 @pytest.mark.parametrize("constants", [WEIGHTS, ()])
