@@ -14,6 +14,8 @@ target_compile_definitions(anyrnn_cli PRIVATE _POSIX_C_SOURCE=200809L)
 target_include_directories(anyrnn_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ../src)
 target_link_libraries(anyrnn_cli PRIVATE anyrnn_cases anyrnn_static m)
 if(MINGW)
+  # Its import library would overwrite that of libanyrnn.dll.
+  set_target_properties(anyrnn_cli PROPERTIES ARCHIVE_OUTPUT_NAME anyrnn_cli)
   enable_language(RC)
   target_sources(anyrnn_cli PRIVATE windows.rc)
 endif()

@@ -76,11 +76,20 @@ foreach(program test_contractions test_integers ${inner_tests})
 endforeach()
 target_link_options(test_invokers PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
+# These get every thread that they ask for, whatever the machine and its load.
+add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
+target_compile_definitions(anyrnn_roomy_machine PRIVATE _GNU_SOURCE)
+target_link_options(anyrnn_roomy_machine INTERFACE
+  LINKER:--wrap=sched_getaffinity,--wrap=clock_gettime)
+foreach(topic apply cases cells contractions operations)
+  target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
+endforeach()
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROSSCOMPILING)
   return() # the rest needs Linux itself
 endif()
 
 add_test_programs(huge real_time teams)
+target_link_libraries(test_teams PRIVATE anyrnn_roomy_machine)
 set_tests_properties(huge PROPERTIES LABELS slow)
 foreach(call malloc calloc realloc aligned_alloc free pthread_mutex_lock pthread_mutex_trylock)
   target_link_options(test_real_time PRIVATE LINKER:--wrap=${call})
@@ -97,14 +106,6 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT ANYRNN_SANITIZE)
   set_tests_properties(stream_size PROPERTIES LABELS once)
 endif()
 
-# These get every thread that they ask for, whatever the machine and its load.
-add_library(anyrnn_roomy_machine OBJECT support/roomy_machine.c)
-target_compile_definitions(anyrnn_roomy_machine PRIVATE _GNU_SOURCE)
-target_link_options(anyrnn_roomy_machine INTERFACE
-  LINKER:--wrap=sched_getaffinity,--wrap=clock_gettime)
-foreach(topic apply cases cells contractions operations teams)
-  target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
-endforeach()
 
 set(ANYRNN_KERNEL_CACHE ${PROJECT_BINARY_DIR}/kernels CACHE PATH "For the tests' compiled kernels")
 if(ANYRNN_X86_64)

@@ -7,6 +7,8 @@
 /* The file that has the C API, in later and earlier versions. Python loads it privately, so the
  * global scope doesn't have its functions. */
 #ifdef _WIN32
+#define NOUSER /* which has an INPUT of its own */
+#define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 #define FILES "_pywrap_tensorflow_common.dll", "_pywrap_tensorflow_internal.pyd"
 #define FIND_LOADED(file) GetModuleHandleA(file)

@@ -13,7 +13,8 @@
 #define unsetenv(name) _putenv_s(name, "")
 #define mkdtemp(name) (_mktemp(name) && _mkdir(name) == 0)
 
-static inline char *stpcpy(char *to, const char *from)
+#define stpcpy copy_and_find_end
+static inline char *copy_and_find_end(char *to, const char *from)
 {
     return strcpy(to, from) + strlen(from);
 }

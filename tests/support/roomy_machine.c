@@ -5,12 +5,22 @@
  * schedules would then pass without running them. The linker's --wrap sends two calls here. */
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <time.h>
 
 enum { PROCESSORS = 16, SECONDS_PER_READING = 5 };
 
+#ifdef _WIN32
+static int roomy_affinity(__attribute__((unused)) void *process, uintptr_t *mask, uintptr_t *all)
+{
+    *mask = *all = (1 << PROCESSORS) - 1;
+    return 1;
+}
+
+/* In place of the import table's entry. */
+__typeof__(roomy_affinity) *affinity_entry __asm__("__imp_GetProcessAffinityMask") = roomy_affinity;
+#else
 int roomy_affinity(pid_t process, size_t size, cpu_set_t *mask) __asm__("__wrap_sched_getaffinity");
-int hasty_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 
 int roomy_affinity(__attribute__((unused)) pid_t process, size_t size, cpu_set_t *mask)
 {
@@ -19,6 +29,9 @@ int roomy_affinity(__attribute__((unused)) pid_t process, size_t size, cpu_set_t
         CPU_SET_S(processor, size, mask);
     return 0;
 }
+#endif
+
+int hasty_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 
 /* Every period is over by the next reading: no retreat lasts, and no thread spins for long. */
 int hasty_clock(__attribute__((unused)) clockid_t clock, struct timespec *now)
