@@ -39,9 +39,7 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_subdirectory(src)
-add_subdirectory(adapters/tensorflow)
-add_subdirectory(adapters/onnxruntime)
-add_subdirectory(adapters/miopen)
+add_subdirectory(adapters)
 
 if(SKBUILD) # a wheel holds the shared libraries alone, beside the Python package
   set_property(TARGET anyrnn PROPERTY VERSION)

@@ -3,9 +3,11 @@
 #   make                      the libraries, the anyrnn program and the examples, in build/
 #   make demo [TEXT=file]     train a character model on a text file, and sample from it
 #   make test                 the C tests, the Python tests, lint
-#   make test-slow            the slow tests, ASan and UBSan, a clang build, and NEON under emulation
+#   make test-slow            the rest, in parts: test-long, test-tensorflow, test-sanitized (with
+#                             clang), test-aarch64, test-windows and test-packages
 #   make test-gpu             the C tests on a real GPU; the two above run CUDA on an emulator
 #   make lint                 clang-format, clang-tidy, ruff and mypy
+#   make wheel-windows        or wheel-aarch64: a cross-built Python package, in build/wheels
 #   make bench [ROWS="amp"]   time bench/shapes.tsv beside oneDNN, ONNX Runtime and PyTorch
 #                             (ROUNDS=2 is quicker and noisier), or on an NVIDIA GPU beside cuDNN
 #                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
@@ -30,6 +32,7 @@ MAKEFLAGS += --no-print-directory
 
 TOOLCHAIN = gcc libc6-dev cmake
 LIBRARIES = libcmocka-dev libcjson-dev
+TEST_TOOLS = $(TOOLCHAIN) $(LIBRARIES) ccache
 OPENCL = ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd oclgrind
 C_FILES = $(sort $(shell find include src adapters cli examples bench tests -name '*.[ch]' -o -name '*.inc'))
 CXX_FILES = $(sort $(shell find src bench tests -name '*.cu' -o -name '*.cuh' -o -name '*.cc' \
@@ -41,10 +44,14 @@ OWN_TEXT = $(wildcard README.md docs/*.md) $(filter-out tests/% bench/%,$(C_FILE
 # $(call configure,folder,options) and $(call build,folder,options)
 configure = cmake -B $1 --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF $2
 build = $(configure) && cmake --build $1 --parallel $(JOBS)
-# $(call run_tests,folder,options)
-run_tests = cd $1 && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $2
-# $(call tidy,build folder,files)
-tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 --extra-arg=-fno-caret-diagnostics
+# $(call build_for,system)
+build_for = scripts/cross-libraries "$(abspath $(BUILD))/$1-libraries" "$(CURDIR)/cmake/$1.cmake" && \
+	$(call build,$(BUILD)/$1,$(STRICT) -DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/cmake/$1.cmake" \
+	-DCMAKE_FIND_ROOT_PATH="$(abspath $(BUILD))/$1-libraries")
+# $(call run_tests,folder,options,wrapper)
+run_tests = cd $1 && $3 ctest --output-on-failure --no-tests=error --parallel $(JOBS) $2
+# $(call tidy,build folder,files,options)
+tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 $3 --extra-arg=-fno-caret-diagnostics
 # The Python package is tested and timed as users get it: built into a wheel and installed.
 install_into = $1/bin/python -m pip install --quiet --no-deps --force-reinstall \
 	--config-settings=build-dir=$(abspath $(BUILD))/wheel .
@@ -57,8 +64,6 @@ STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 TESTED = $(STRICT) -DANYRNN_KERNEL_CACHE="$(abspath $(BUILD))/kernels"
 WITH_NVRTC = -DANYRNN_CUDA_TOOLKIT="$$(scripts/toolkit $(CUDA_WHEELS))"
 SANITIZERS = address,undefined
-AARCH64 = -DANYRNN_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
 BENCH = -S bench -DONEDNN="$(abspath $(ONEDNN))"
 
 all:
@@ -71,10 +76,17 @@ demo:
 	@$(call build,$(BUILD))
 	@$(BUILD)/char_lm $(if $(value TEXT),"$$TEXT_FILE",$(OWN_TEXT))
 
-test:
-	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ $(LIBRARIES) clang-format clang-tidy python3-venv
+# Most of the builds below differ only in their folder, so they share their objects.
+test test-% wheel-%: export CMAKE_C_COMPILER_LAUNCHER = ccache
+test test-% wheel-%: export CCACHE_DIR ?= $(abspath $(BUILD))/ccache
+test test-% wheel-%: export SKBUILD_CMAKE_DEFINE = ANYRNN_WERROR=ON
+
+test-build:
+	@scripts/need $(TEST_TOOLS) $(OPENCL) g++ clang qemu-user
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
+
+test: test-build
 	$(call run_tests,$(BUILD),--label-exclude slow)
 	@scripts/venv $(PEERS) tests/python/requirements.txt
 	@$(install_package)
@@ -83,26 +95,54 @@ test:
 	$(call test_tensorflow,$(TENSORFLOW),'not slow')
 	@$(MAKE) lint
 
-test-slow:
-	@scripts/need $(TOOLCHAIN) $(OPENCL) g++ $(LIBRARIES) clang clang-tidy gcc-aarch64-linux-gnu \
-		libc6-dev-arm64-cross qemu-user
-	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
-	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
+SLOW_PARTS = test-long test-tensorflow test-sanitized test-aarch64 test-windows test-packages
+.PHONY: test-build $(SLOW_PARTS)
+test-slow: $(SLOW_PARTS)
+
+test-long: test-build
 	$(call run_tests,$(BUILD),--label-regex slow)
+
+test-tensorflow:
+	@scripts/need $(TEST_TOOLS)
 	@scripts/tensorflow $(TENSORFLOW) && scripts/tensorflow "$(abspath $(OLD_TENSORFLOW))" 2.10
 	$(call test_tensorflow,$(TENSORFLOW),slow)
 	$(call test_tensorflow,$(OLD_TENSORFLOW),'not example')
-	@$(call build,$(BUILD)/sanitized,$(TESTED) -DANYRNN_SANITIZE=$(SANITIZERS))
-	$(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
-	@$(call build,$(BUILD)/clang,$(TESTED) -DCMAKE_C_COMPILER=clang)
-	$(call run_tests,$(BUILD)/clang,--label-exclude 'slow|once')
-	@$(call build,$(BUILD)/aarch64,$(AARCH64))
+
+test-sanitized:
+	@scripts/need $(TEST_TOOLS) clang libclang-rt-dev
+	@$(call build,$(BUILD)/sanitized,$(TESTED) -DCMAKE_C_COMPILER=clang -DANYRNN_SANITIZE=$(SANITIZERS))
+	export TEST_PART=0/5 && $(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
+
+test-aarch64: wheel-aarch64
+	@scripts/need qemu-user clang-tidy
+	@$(call build_for,aarch64)
 	@$(call tidy,$(BUILD)/aarch64,src/device/cpu/kernels/neon.c)
-	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/anyrnn check --isa neon
+	export TEST_PART=0/41 && $(call run_tests,$(BUILD)/aarch64,--label-exclude 'slow|once')
+
+test-windows: wheel-windows
+	@scripts/need wine wine64 clang-tidy
+	@$(call build_for,windows)
+	@$(call tidy,$(BUILD)/windows,src/base/system_windows.c,--extra-arg=-w)
+	export TEST_PART=0/5 WINEPATH="$(abspath $(BUILD))/windows-libraries/bin" && \
+		$(call run_tests,$(BUILD)/windows,--label-exclude 'slow|once',$(CURDIR)/scripts/with-wine)
+
+test-packages: test-build
+	@scripts/need python3-venv git pkg-config
+	python3 tests/package/interface.py $(BUILD)/libanyrnn.so
+	tests/package/installed.sh $(BUILD)
+	tests/package/python.sh
+
+.PHONY: wheel-aarch64 wheel-windows
+wheel-aarch64:
+	@scripts/need $(TEST_TOOLS) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	@scripts/cross-wheel aarch64 linux_aarch64 "$(abspath $(BUILD))"
+wheel-windows:
+	@scripts/need $(TEST_TOOLS) gcc-mingw-w64-x86-64-posix
+	@scripts/cross-wheel windows win_amd64 "$(abspath $(BUILD))"
 
 # The folder holds all that the tests need, so it can also be carried to a machine without cmocka.
 test-gpu:
-	@scripts/need $(TOOLCHAIN) libcmocka-dev
+	@scripts/need $(TEST_TOOLS)
 	@$(call build,$(BUILD),$(TESTED)) --target gpu_tests
 	$(BUILD)/gpu-tests/run
 

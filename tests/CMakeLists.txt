@@ -63,7 +63,10 @@ add_test_programs(apply cases cells contractions corners differences environment
   graph_errors integers invoker_errors invokers layer_errors layer_functions numerics operations
   programs reuse sizes streams threads tile tile_cells weights)
 if(CJSON_LIBRARY AND ANYRNN_CJSON)
-  add_test_programs(models)
+  add_test_programs(manual models)
+  include(snippets.cmake)
+  target_include_directories(test_manual PRIVATE ${PROJECT_BINARY_DIR}/snippets)
+  target_compile_options(test_manual PRIVATE -Wno-shadow)
   target_compile_definitions(test_models PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
   set(inner_tests test_models)
 else()
@@ -84,6 +87,7 @@ target_link_options(anyrnn_roomy_machine INTERFACE
 foreach(topic apply cases cells contractions operations)
   target_link_libraries(test_${topic} PRIVATE anyrnn_roomy_machine)
 endforeach()
+
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROSSCOMPILING)
   return() # the rest needs Linux itself
 endif()
@@ -106,6 +110,11 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT ANYRNN_SANITIZE)
   set_tests_properties(stream_size PROPERTIES LABELS once)
 endif()
 
+find_program(QEMU_X86_64 qemu-x86_64)
+if(ANYRNN_X86_64 AND QEMU_X86_64)
+  add_script(older_processors older_processors.sh anyrnn_cli)
+  set_tests_properties(older_processors PROPERTIES LABELS slow)
+endif()
 
 set(ANYRNN_KERNEL_CACHE ${PROJECT_BINARY_DIR}/kernels CACHE PATH "For the tests' compiled kernels")
 if(ANYRNN_X86_64)

@@ -27,8 +27,12 @@ cc -O1 char_lm.c $(pkg-config --cflags --libs anyrnn) -lm -Wl,-rpath,"$libraries
 head -c 5200 char_lm.c >text
 ./char_lm text | grep -i held-out
 
+echo '#include <miopen/miopen.h>
+int main(void) { miopenHandle_t handle; return miopenCreate(&handle) || miopenDestroy(handle); }' >miopen.c
+
 cmake -B build -DCMAKE_PREFIX_PATH="$folder/prefix" >/dev/null
 cmake --build build >/dev/null
+build/with_miopen
 expected=$(build/with_anyrnn)
 rm "$libraries"/libanyrnn.so*
 # shellcheck disable=SC2046

@@ -18,6 +18,7 @@ trains() {
 python3 -m venv tools
 tools/bin/python -m pip install build
 tools/bin/python -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log && exit 1; }
+trains from_sdist dist/*.tar.gz
 trains from_wheel dist/*.whl
 if [ -e "$root/.git" ]; then
     trains from_git "git+file://$root"

@@ -1,0 +1,13 @@
+# snippets.cmake: copies the Nth C snippet of each page of the manual to snippets/PAGE-c-N.inc.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page ${pages})
+  get_filename_component(name ${page} NAME_WE)
+  file(READ ${page} rest)
+  set(number 0)
+  while(rest MATCHES "```c\n([^`]*)```(.*)")
+    set(rest "${CMAKE_MATCH_2}")
+    file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/snippets/${name}-c-${number}.inc CONTENT "${CMAKE_MATCH_1}")
+    math(EXPR number "${number} + 1")
+  endwhile()
+endforeach()
