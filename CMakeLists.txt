@@ -20,10 +20,9 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 if(MINGW)
-  # C99's printf, 64-bit file sizes, a longjmp that needs no unwind tables, and no DLL beside
-  # Windows's own. GCC doesn't align the stack there for wide vectors, and its headers' isnan and
-  # formats draw false warnings.
-  add_compile_definitions(__USE_MINGW_ANSI_STDIO _FILE_OFFSET_BITS=64 __USE_MINGW_SETJMP_NON_SEH)
+  # C99's printf, 64-bit file sizes, and no DLL beside Windows's own. GCC doesn't align the stack
+  # there for wide vectors, and its headers' isnan and formats draw false warnings.
+  add_compile_definitions(__USE_MINGW_ANSI_STDIO _FILE_OFFSET_BITS=64)
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>
     -Wno-float-conversion -Wno-format)
   add_link_options(-static)

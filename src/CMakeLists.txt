@@ -38,8 +38,11 @@ set(objects $<TARGET_OBJECTS:anyrnn_core>)
 # What runs only while a graph is compiled is built for size, so that a program that streams is small.
 file(GLOB compiling graph/*.c plan/*.c tile/*.c layer/*.c device/cpu/*compile.c)
 list(FILTER compiling EXCLUDE REGEX "/(graph/shape|layer/call|layer/parameters|layer/stream)\\.c$")
-set_property(SOURCE ${compiling} APPEND PROPERTY COMPILE_OPTIONS
-  "$<$<CONFIG:Release>:-Os;-fno-asynchronous-unwind-tables>")
+set_property(SOURCE ${compiling} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux) # Windows's longjmp needs the tables
+  set_property(SOURCE ${compiling} APPEND PROPERTY COMPILE_OPTIONS
+    $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
+endif()
 # -O3 would only unroll these.
 file(GLOB rolled io/*.c device/measured.c device/cpu/stream_weights.c)
 set_property(SOURCE ${rolled} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

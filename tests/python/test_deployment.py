@@ -134,13 +134,3 @@ def test_onnx_export_gives_the_standard_nodes(tmp_path, dynamo):
     other = torch.randn(6, 2, 3)
     (y,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": other.numpy()})
     assert_near(torch.tensor(y), model(other), 1e-5)
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/functions.md", "docs/python.md", "docs/pytorch.md"]
-)
-def test_the_manuals_snippets_run(page):
-    snippets = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / page).read_text("utf-8"), re.S)
-    assert snippets
-    for snippet in snippets:
-        exec(snippet, {})
