@@ -1,4 +1,5 @@
-/* files.c: a file is replaced by writing a draft beside it, and renaming that once it is on the disk. */
+/* files.c: a file is replaced by writing a draft beside it, and renaming that once it is on the
+ * disk. */
 #include "base/files.h"
 
 #include "base/system.h"

@@ -1,7 +1,6 @@
 """Other processes and other runtimes."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
