@@ -25,51 +25,81 @@ static const real even_series[] = {1.0 / 665280, 1.0 / 792, 5.0 / 44, 1};
 static const real odd_series[] = {1.0 / 15840, 1.0 / 66, 1.0 / 2};
 #endif
 
-INLINE vec polynomial(const real *series, size_t bytes, vec x)
+/* factor * series(gain * x). The two are constants, and go into the coefficients. */
+INLINE vec polynomial(const real *series, size_t bytes, real factor, real gain, vec x)
 {
-    vec sum = splat(series[0]);
     size_t count = bytes / sizeof *series;
     UNROLLED
     for (size_t i = 1; i < count; i++)
-        sum = multiply_add(sum, x, splat(series[i]));
+        factor *= gain;
+    vec sum = splat(series[0] * factor);
+    UNROLLED
+    for (size_t i = 1; i < count; i++) {
+        factor /= gain;
+        sum = multiply_add(sum, x, splat(series[i] * factor));
+    }
     return sum;
 }
 
-/* e^x = scale (even + odd) / (even - odd), where scale is a power of two. */
+/* An exponential is scale (even + odd) / (even - odd), where scale is a power of two and odd is
+ * rest * slope. */
 typedef struct exp_parts {
-    vec scale, even, odd;
+    vec scale, even, rest, slope;
 } exp_parts;
 
-/* With `halved`, the scale is half of that, which keeps it finite to the end of the range. */
-INLINE exp_parts split_exponential(vec x, bool halved)
+typedef enum exp_form {
+    EXP_PLAIN,
+    EXP_HALVED, /* has half the scale, which keeps that finite to the end of the range */
+    EXP_QUICK   /* takes ln 2 in one part, which costs accuracy in proportion to x */
+} exp_form;
+
+/* Of e^(gain x), for a constant gain of 1, -1 or 2. */
+INLINE exp_parts split_exponential(vec x, real gain, exp_form form)
 {
     /* Adding this rounds to an integer, and leaves that plus the bias in the lowest bits. */
-    const vec rounder = CONSTANT(BY_TYPE(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS - halved);
-    vec shifted = multiply_add(x, CONSTANT(1.4426950408889634), rounder);
+    const vec rounder =
+        CONSTANT(BY_TYPE(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS - (form == EXP_HALVED));
+    vec shifted = multiply_add(x, CONSTANT(1.4426950408889634 * gain), rounder);
     vec minus_power = rounder - shifted;
-    vec rest = multiply_add(minus_power, LN2_LOW, multiply_add(minus_power, LN2_HIGH, x));
+    vec high = LN2_HIGH / splat(gain), low = LN2_LOW / splat(gain);
+    vec rest = form == EXP_QUICK
+                   ? multiply_add(minus_power, high + low, x)
+                   : multiply_add(minus_power, low, multiply_add(minus_power, high, x));
     vec square = rest * rest;
     return (exp_parts){(vec)((bits)shifted << MANTISSA_BITS),
-                       polynomial(even_series, sizeof even_series, square),
-                       polynomial(odd_series, sizeof odd_series, square) * rest};
+                       polynomial(even_series, sizeof even_series, 1, gain * gain, square), rest,
+                       polynomial(odd_series, sizeof odd_series, gain, gain * gain, square)};
 }
 
-INLINE vec in_exponent_range(vec x)
+INLINE vec even_minus_odd(exp_parts e)
 {
-    return at_most(HIGHEST_EXPONENT, at_least(LOWEST_EXPONENT, x));
+    return multiply_add(-e.rest, e.slope, e.even);
+}
+
+INLINE vec clamped(vec x, vec lowest, vec highest)
+{
+    return at_most(highest, at_least(lowest, x));
 }
 
 INLINE vec vector_exp(vec x)
 {
-    exp_parts e = split_exponential(in_exponent_range(x), true);
-    return e.scale * (splat(2) + e.odd * splat(4) / (e.even - e.odd));
+    exp_parts e = split_exponential(clamped(x, LOWEST_EXPONENT, HIGHEST_EXPONENT), 1, EXP_HALVED);
+    return e.scale * (splat(2) + e.rest * e.slope * splat(4) / even_minus_odd(e));
 }
+
+/* A fused multiply-add keeps the quick form within a few units in the last place of a float. */
+#if REAL_BITS == 32 && !defined(UNFUSED)
+#define SIGMOID_FORM EXP_QUICK
+#else
+#define SIGMOID_FORM EXP_PLAIN
+#endif
 
 INLINE vec vector_sigmoid(vec x)
 {
-    exp_parts e = split_exponential(in_exponent_range(-x), false);
-    vec below = e.even - e.odd;
-    return below / multiply_add(e.scale, e.even + e.odd, below);
+    exp_parts e =
+        split_exponential(clamped(x, -HIGHEST_EXPONENT, -LOWEST_EXPONENT), -1, SIGMOID_FORM);
+    vec below = even_minus_odd(e);
+    return below / multiply_add(e.scale, multiply_add(e.rest, e.slope, e.even), below);
 }
 
 /* Beyond this, 1 is lost beside e^x, and e^-x beside 1. */
@@ -79,23 +109,26 @@ typedef struct fraction {
     vec above, below;
 } fraction;
 
-/* e^x - 1 for x within the saturation, with its relative accuracy near 0. */
-INLINE fraction saturated_expm1(vec x)
+/* e^(gain x) - 1 within the saturation, with its relative accuracy near 0. */
+INLINE fraction saturated_expm1(vec x, real gain, exp_form form)
 {
-    exp_parts e = split_exponential(at_most(SATURATION, at_least(-SATURATION, x)), false);
-    return (fraction){multiply_add(e.scale + splat(1), e.odd, (e.scale - splat(1)) * e.even),
-                      e.even - e.odd};
+    vec limit = SATURATION / splat(gain);
+    exp_parts e = split_exponential(clamped(x, -limit, limit), gain, form);
+    return (fraction){
+        multiply_add((e.scale + splat(1)) * e.rest, e.slope, (e.scale - splat(1)) * e.even),
+        even_minus_odd(e)};
 }
 
 INLINE vec vector_expm1(vec x)
 {
-    fraction grown = saturated_expm1(x);
+    fraction grown = saturated_expm1(x, 1, EXP_PLAIN);
     return choose(x > SATURATION, vector_exp(x), grown.above / grown.below);
 }
 
+/* Where the quick form loses accuracy, tanh is flat. */
 INLINE vec vector_tanh(vec x)
 {
-    fraction grown = saturated_expm1(x + x);
+    fraction grown = saturated_expm1(x, 2, EXP_QUICK);
     return grown.above / multiply_add(grown.below, splat(2), grown.above);
 }
 

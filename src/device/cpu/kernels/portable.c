@@ -11,6 +11,7 @@
 #endif
 enum { TILE_ROWS = 3, TILE_SUMS = 12 };
 
+#define UNFUSED
 INLINE vec multiply_add(vec a, vec b, vec c)
 {
     return a * b + c;
