@@ -27,10 +27,11 @@ typedef struct product_line {
 
 /* One term times a matrix, whose *panels* each hold `panel_lines` lines of result columns, all the
  * way down. An int8 panel goes down two at a time, and ends with its columns' scales and then their
- * offsets: a weight is scale * integer + offset. */
+ * offsets: a weight is scale * integer + offset. A float product of one row may have a *lead*: a
+ * second term, whose weights come first. */
 typedef struct stream_product {
     const char *panels;
-    int64_t panel_count, panel_bytes, depth;
+    int64_t panel_count, panel_bytes, depth, lead_depth;
     const product_line *lines;
 } stream_product;
 
@@ -119,6 +120,7 @@ typedef struct matrix_part {
     const char *const *arrays;
     const plan_step *step;
     int64_t width, first, depth;
+    const struct matrix_part *lead; /* or NULL */
 } matrix_part;
 
 /* Fills in all but `panels` and `lines`. */

@@ -21,8 +21,10 @@ typedef struct compiler {
     AR_LIST(pending_matrix) matrices;
 
     const plan_loop *loop;
-    stream_place *places; /* by value */
-    int *uses;            /* likewise; a register's are all in one step */
+    stream_place *places;    /* by value */
+    int *uses;               /* likewise; a register's are all in one step */
+    const plan_step **leads; /* by step: the product that it has taken in, or NULL */
+    bool *is_lead;           /* by step */
 } compiler;
 
 static void require(const compiler *pass, bool holds)
@@ -199,6 +201,8 @@ static const product_line *list_lines(const compiler *pass, const matrix_part *p
             continue;
         const plan_result *result = &part->step->results.items[i / each];
         int addend = is_first ? result->addend : result->value;
+        if (part->lead)
+            addend = part->lead->step->results.items[i / each].addend;
         lines[i].result = line_of(pass->places[result->value], i % each);
         if (addend != NONE)
             lines[i].addend = line_of(pass->places[addend], i % each);
@@ -237,9 +241,19 @@ static void add_product(compiler *pass, const matrix_part *part, stream_place te
     pending_matrix matrix = {*part, factors, program->actions.count,
                              ar_claim(&program->panel_bytes, bytes, LINE)};
     AR_APPEND(pass->scope, pass->matrices, matrix);
-    add_action(pass,
-               (stream_action){program->multiply->one_row, .operands = {term}, .product = product},
-               is_whole);
+    stream_action action = {program->multiply->one_row, .operands = {term}, .product = product};
+    if (part->lead)
+        action.operands[1] = pass->places[part->lead->step->terms.items[0].value];
+    add_action(pass, action, is_whole);
+}
+
+static const matrix_part *whole_part(const compiler *pass, const plan_step *step, int64_t width)
+{
+    plan_term term = step->terms.items[0];
+    matrix_part *part = AR_NEW(pass->scope, matrix_part, 1);
+    *part = (matrix_part){pass->plan, pass->arrays, step,
+                          width,      term.depth,   pass->loop->values.items[term.value].width};
+    return part;
 }
 
 static void add_product_step(compiler *pass, const plan_step *step, bool recurrent)
@@ -247,6 +261,11 @@ static void add_product_step(compiler *pass, const plan_step *step, bool recurre
     const plan_value *values = pass->loop->values.items;
     require(pass, ar_is_constant(pass->plan, &step->results.items[0].matrix));
     matrix_part part = {pass->plan, pass->arrays, step, values[step->results.items[0].value].width};
+    int s = (int)(step - pass->loop->steps.items);
+    if (pass->is_lead[s])
+        return;
+    if (pass->leads[s])
+        part.lead = whole_part(pass, pass->leads[s], part.width);
     for (int t = 0; t < step->terms.count; t++) {
         plan_term term = step->terms.items[t];
         int64_t depth = values[term.value].width;
@@ -256,6 +275,7 @@ static void add_product_step(compiler *pass, const plan_step *step, bool recurre
             part.depth = ar_min(most, depth - done);
             add_product(pass, &part, line_of(pass->places[term.value], done / LINE_FLOATS),
                         t == 0 && done == 0, recurrent);
+            part.lead = NULL;
         }
     }
 }
@@ -286,12 +306,79 @@ static void add_step(compiler *pass, const plan_step *step, bool recurrent)
         require(pass, false);
 }
 
+/* The result of `step` that makes `value`, or NULL. */
+static const plan_result *result_for(const plan_step *step, int value)
+{
+    for (int r = 0; r < step->results.count; r++)
+        if (step->results.items[r].value == value)
+            return &step->results.items[r];
+    return NULL;
+}
+
+static int count_reads(const plan_loop *loop, int value)
+{
+    int count = 0;
+    for (int s = 0; s < loop->steps.count; s++)
+        for (int i = 0; i < loop->steps.items[s].reads.count; i++)
+            count += loop->steps.items[s].reads.items[i] == value;
+    return count;
+}
+
+/* If `early` is a shallow product that makes the addends of `step` and nothing else, returns it
+ * with its results in their order. */
+static const plan_step *as_lead(const compiler *pass, const plan_step *early, const plan_step *step)
+{
+    enum { DEEPEST_LEAD = 8 };
+    const plan_value *values = pass->loop->values.items;
+    int count = step->results.count;
+    if (early->kind != STEP_PRODUCT || early->terms.count != 1 || early->results.count != count ||
+        values[early->terms.items[0].value].width > DEEPEST_LEAD)
+        return NULL;
+    plan_step *lead = AR_NEW(pass->scope, plan_step, 1);
+    lead->terms = early->terms;
+    for (int r = 0; r < count; r++) {
+        const plan_result *result = &step->results.items[r];
+        const plan_result *made = result_for(early, result->addend);
+        if (!made || count_reads(pass->loop, made->value) > 1 ||
+            values[made->value].place != PLACE_CHUNK ||
+            values[made->value].width != values[result->value].width)
+            return NULL;
+        AR_APPEND(pass->scope, lead->results, *made);
+    }
+    return lead;
+}
+
+/* Storing a hoisted product of a few inputs costs more than multiplying them at each step. */
+static void find_leads(compiler *pass)
+{
+    const plan_loop *loop = pass->loop;
+    pass->leads = AR_NEW(pass->scope, const plan_step *, loop->steps.count);
+    pass->is_lead = AR_NEW(pass->scope, bool, loop->steps.count);
+    for (int i = 1; i < loop->stages.count && pass->program->weights != ANYRNN_INT8; i++) {
+        const plan_stage *before = &loop->stages.items[i - 1], *stage = &loop->stages.items[i];
+        if (before->recurrent || !stage->recurrent)
+            continue;
+        for (int s = stage->first_step; s < stage->end_step; s++) {
+            const plan_step *step = &loop->steps.items[s];
+            for (int e = before->first_step; step->kind == STEP_PRODUCT && e < before->end_step;
+                 e++) {
+                const plan_step *lead = as_lead(pass, &loop->steps.items[e], step);
+                if (lead) {
+                    pass->leads[s] = lead;
+                    pass->is_lead[e] = true;
+                }
+            }
+        }
+    }
+}
+
 static void add_loop(compiler *pass, const plan_loop *loop)
 {
     const plan_step *steps = loop->steps.items;
     pass->loop = loop;
     pass->uses = AR_NEW(pass->scope, int, loop->values.count);
     place_values(pass);
+    find_leads(pass);
     for (int s = 0; s < loop->steps.count && steps[s].kind == STEP_INITIAL; s++)
         add_link(pass, &pass->program->states, &steps[s], steps[s].writes.items[0], HOME_INPUT);
     for (int i = 0; i < loop->stages.count; i++)

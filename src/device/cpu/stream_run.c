@@ -24,6 +24,24 @@ void ar_store_link(const stream_link *link, const char *memory, int64_t step, fl
            (size_t)link->width * sizeof *row);
 }
 
+static void load_rows(stream_link link, char *memory, int64_t steps, const float *rows,
+                      int64_t width)
+{
+    for (int64_t step = 0; step < steps; step++)
+        ar_load_link(&link, memory, step, rows + step * width);
+}
+
+static void store_rows(stream_link link, const char *memory, int64_t steps, float *rows,
+                       int64_t width)
+{
+    if (link.width == width && link.place.stride == width * (int64_t)sizeof *rows) {
+        link.width *= steps; /* nothing lies between the rows on either side */
+        steps = 1;
+    }
+    for (int64_t step = 0; step < steps; step++)
+        ar_store_link(&link, memory, step, rows + step * width);
+}
+
 static void run_passes(const stream_program *program, char *memory, int64_t steps)
 {
     for (int p = 0; p < program->passes.count; p++) {
@@ -43,14 +61,10 @@ static void run_chunk(const stream_program *program, char *memory, int64_t steps
                       const float *input, float *output)
 {
     for (int i = 0; i < program->reads.count; i++)
-        for (int64_t step = 0; step < steps; step++)
-            ar_load_link(&program->reads.items[i], memory, step,
-                         input + step * program->input_width);
+        load_rows(program->reads.items[i], memory, steps, input, program->input_width);
     run_passes(program, memory, steps);
     for (int i = 0; output && i < program->writes.count; i++)
-        for (int64_t step = 0; step < steps; step++)
-            ar_store_link(&program->writes.items[i], memory, step,
-                          output + step * program->output_width);
+        store_rows(program->writes.items[i], memory, steps, output, program->output_width);
     for (int i = 0; i < program->states.count; i++) {
         const stream_place *state = &program->states.items[i].place;
         memcpy(memory + state->offset, memory + ar_row_offset(state, steps), (size_t)state->stride);

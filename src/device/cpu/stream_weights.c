@@ -28,13 +28,15 @@ static float weight_at(const matrix_part *part, const plan_result *result, int64
 stream_product ar_size_product(const stream_program *program, const matrix_part *part)
 {
     int64_t panel_lines = program->kernels->panel_lines;
+    int64_t lead_depth = part->lead ? part->lead->depth : 0;
     int64_t column_bytes = program->weights == ANYRNN_INT8
                                ? ar_round_up(part->depth, 2) + 2 * (int64_t)sizeof(float)
-                               : part->depth * ar_type_bytes(program->weights);
+                               : (lead_depth + part->depth) * ar_type_bytes(program->weights);
     int64_t lines = ar_float_lines(part->width) * part->step->results.count;
     return (stream_product){.panel_count = ar_divide_up(lines, panel_lines),
                             .panel_bytes = column_bytes * panel_lines * LINE_FLOATS,
-                            .depth = part->depth};
+                            .depth = part->depth,
+                            .lead_depth = lead_depth};
 }
 
 /* Trained weights are larger for some inputs than for others, and those would set every scale. So
@@ -141,6 +143,13 @@ void ar_pack_product(ar_scope *scope, const stream_program *program, const matri
                                     panels + place / places * sized.panel_bytes,
                                     place % places,
                                     places};
+            if (part->lead) {
+                packed_column lead = column;
+                lead.part = part->lead;
+                lead.result = &part->lead->step->results.items[r];
+                pack_column(scope, program, &lead, NULL);
+                column.panel += sized.lead_depth * places * ar_type_bytes(program->weights);
+            }
             pack_column(scope, program, &column, factors);
         }
     }

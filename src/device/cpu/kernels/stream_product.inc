@@ -45,9 +45,9 @@ INLINE void store_results(stream_tile tile, stream_sums sums)
     }
 }
 
-INLINE const char *term_row(stream_tile tile, int r)
+INLINE const char *term_row(stream_tile tile, int term, int r)
 {
-    return tile.memory + ar_row_offset(&tile.action->operands[0], tile.row + r);
+    return tile.memory + ar_row_offset(&tile.action->operands[term], tile.row + r);
 }
 
 /* Vector v's part of the panels at `level`, where a column has `bytes`. */
@@ -58,6 +58,18 @@ INLINE const char *weights_for(stream_tile tile, int v, int64_t level, int64_t b
            (level * PANEL_COLUMNS + v % PANEL_VECTORS * LANES) * bytes;
 }
 
+INLINE void add_level(stream_tile tile, bool is_half, int term, int64_t k, int64_t level,
+                      stream_sums sums)
+{
+    FOR_EACH_SUM(tile)
+    {
+        vec weights = is_half ? load_halves(weights_for(tile, v, level, 2))
+                              : load(weights_for(tile, v, level, REAL_BYTES), 0);
+        vec factor = splat(((const real *)term_row(tile, term, r))[k]);
+        sums[r][v] = multiply_add(factor, weights, sums[r][v]);
+    }
+}
+
 INLINE void float_tile(stream_tile tile, bool is_half)
 {
     stream_sums sums;
@@ -65,16 +77,11 @@ INLINE void float_tile(stream_tile tile, bool is_half)
     {
         sums[r][v] = load_addend(tile, r, v);
     }
+    int64_t lead_depth = tile.rows == 1 ? tile.action->product.lead_depth : 0;
+    for (int64_t k = 0; k < lead_depth; k++)
+        add_level(tile, is_half, 1, k, k, sums);
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < tile.action->product.depth; k++)
-    {
-        FOR_EACH_SUM(tile)
-        {
-            vec weights = is_half ? load_halves(weights_for(tile, v, k, 2))
-                                  : load(weights_for(tile, v, k, REAL_BYTES), 0);
-            sums[r][v] =
-                multiply_add(splat(((const real *)term_row(tile, r))[k]), weights, sums[r][v]);
-        }
-    }
+        add_level(tile, is_half, 0, k, lead_depth + k, sums);
     store_results(tile, sums);
 }
 
@@ -91,13 +98,13 @@ INLINE void integer_tile(stream_tile tile)
         FOR_EACH_SUM(tile)
         {
             int32_t pair;
-            memcpy(&pair, term_row(tile, r) + LINE + k * (int64_t)sizeof pair, sizeof pair);
+            memcpy(&pair, term_row(tile, 0, r) + LINE + k * (int64_t)sizeof pair, sizeof pair);
             sums[r][v] = add_pairs(sums[r][v], weights_for(tile, v, k, 2), pair);
         }
     }
     FOR_EACH_SUM(tile)
     {
-        const quantised_row *term = (const quantised_row *)term_row(tile, r);
+        const quantised_row *term = (const quantised_row *)term_row(tile, 0, r);
         const char *scales = weights_for(tile, v - v % PANEL_VECTORS, pairs, 2);
         vec scale = load(scales, v % PANEL_VECTORS) * splat(term->scale);
         vec offset = load(scales, PANEL_VECTORS + v % PANEL_VECTORS);
@@ -141,11 +148,12 @@ INLINE int64_t multiply_blocks(anyrnn_type weights, const stream_action *action,
 
 #define DEFINE_PRODUCT(type)                                                                       \
     static __attribute__((noinline)) void one_row_##type(const stream_action *action,              \
-                                                         char *memory, int64_t row)                \
+                                                         char *restrict memory, int64_t row)       \
     {                                                                                              \
         multiply_one_row(ANYRNN_##type, action, memory, row);                                      \
     }                                                                                              \
-    static void first_rows_##type(const stream_action *action, char *memory, int64_t rows)         \
+    static void first_rows_##type(const stream_action *action, char *restrict memory,              \
+                                  int64_t rows)                                                    \
     {                                                                                              \
         for (int64_t row = multiply_blocks(ANYRNN_##type, action, memory, rows); row < rows;       \
              row++)                                                                                \
