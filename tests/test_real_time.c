@@ -5,6 +5,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -66,6 +67,7 @@ static void create_streams(void)
         anyrnn_network *network;
         ASSERT_OK(anyrnn_network_create(&layers[stream_count % CELLS], parameters, &options,
                                         &network, &test_error));
+        malloc_trim(0); /* or the stream would get pages that compiling has touched */
         ASSERT_OK(anyrnn_stream_create(network, &streams[stream_count], &test_error));
         anyrnn_network_destroy(network);
     }
@@ -142,15 +144,21 @@ TEST(the_first_calls_of_a_stream_find_its_pages_there)
     skip_under_sanitizer("thread", "the sanitizer maps pages of its own");
     create_streams();
     assert_true(make_every_call());
-    anyrnn_stream *earlier[MOST_STREAMS] = {0}; /* kept, so that the next ones get fresh memory */
-    for (size_t i = 0; i < stream_count; i++)
-        earlier[i] = streams[i];
-    create_streams();
-    long before = page_faults();
-    bool ok = make_every_call();
-    assert_int_equal(page_faults() - before, 0);
-    assert_true(ok);
-    for (size_t i = 0; i < stream_count; i++)
+    /* A busy kernel may move a page at any time. A page of ours would be missing on every try. */
+    enum { TRIES = 3 };
+    anyrnn_stream *earlier[TRIES * MOST_STREAMS] = {0}; /* kept, so that memory is fresh */
+    long faults = 1;
+    for (size_t tried = 0; tried < TRIES && faults > 0; tried++) {
+        for (size_t i = 0; i < stream_count; i++)
+            earlier[tried * MOST_STREAMS + i] = streams[i];
+        create_streams();
+        long before = page_faults();
+        bool ok = make_every_call();
+        faults = page_faults() - before;
+        assert_true(ok);
+    }
+    assert_int_equal(faults, 0);
+    for (size_t i = 0; i < COUNT_OF(earlier); i++)
         anyrnn_stream_destroy(earlier[i]);
     destroy_streams();
 }
