@@ -157,6 +157,16 @@ TEST(cells_of_odd_forms_stream)
         "function(X[N, I], S[N, H], T[N, H], W[H, 2*H + I]) -> (S', T') {"
         "  S' = tanh(linear(concat(S, X, T), W));"
         "  T' = concat(slice(T, 1, H - 1), slice(S', 2, 1)); }",
+        /* A few inputs, which join a recurrent product: crosswise, before two terms, and not if
+           their own product has a further use */
+        "function(X[N, I], S[N, H], W[2*H, 3], U[2*H, H], B[2*H]) -> (S') {"
+        "  A = linear(slice(X, 2, 3), W) + B; R = linear(S, U);"
+        "  S' = tanh(slice(A, H, H) + slice(R, 0, H)) *"
+        "       sigmoid(slice(A, 0, H) + slice(R, H, H)); }",
+        "function(X[N, I], S[N, H], T[N, H], W[H, 2*H + 1]) -> (S', T') {"
+        "  S' = tanh(linear(concat(S, slice(X, 4, 1), T), W)); T' = S; }",
+        "function(X[N, I], S[N, H], W[H, 2], U[H, H]) -> (S') {"
+        "  A = linear(slice(X, 0, 2), W); S' = tanh(A + linear(S, U)) * A; }",
         /* A matrix that has to be computed first, the other way up, and a gate of width 1 */
         "function(X[N, I], S[N, H], W[I, H], U[H, 3], V[3, H], G[1, H]) -> (S') {"
         "  R[i, j : H, H] = +(U[i, k] * V[k, j]);"

@@ -147,7 +147,7 @@ void ar_pack_product(ar_scope *scope, const stream_program *program, const matri
                 packed_column lead = column;
                 lead.part = part->lead;
                 lead.result = &part->lead->step->results.items[r];
-                pack_column(scope, program, &lead, NULL);
+                pack_column(scope, program, &lead, factors);
                 column.panel += sized.lead_depth * places * ar_type_bytes(program->weights);
             }
             pack_column(scope, program, &column, factors);

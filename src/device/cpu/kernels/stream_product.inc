@@ -122,13 +122,16 @@ INLINE void multiply_tile(anyrnn_type weights, stream_tile tile)
         float_tile(tile, weights == ANYRNN_FLOAT16);
 }
 
-/* Odd steps take the panels in the opposite order, starting with those that are still in cache. */
+/* Odd steps take the panels in the opposite order, starting with those that are still in cache.
+ * If all of them are, it is quicker to finish them in the order that the next actions need. */
 INLINE void multiply_one_row(anyrnn_type weights, const stream_action *action, char *memory,
                              int64_t row)
 {
+    enum { FIRST_CACHE = 32 << 10 };
     int64_t count = action->product.panel_count;
+    bool backwards = row & 1 && count * action->product.panel_bytes > FIRST_CACHE;
     for (int64_t i = 0; i < count / 2; i++) {
-        int64_t panel = 2 * (row & 1 ? count / 2 - 1 - i : i);
+        int64_t panel = 2 * (backwards ? count / 2 - 1 - i : i);
         multiply_tile(weights, (stream_tile){1, 2, action, memory, row, panel});
     }
     if (count % 2)
