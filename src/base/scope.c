@@ -7,6 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+/* ASan knows only whole blocks, so it is told what has been given out, with gaps in between. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+enum { GAP = 0 };
+#endif
+
 enum { BLOCK_BYTES = 16 * 1024, ALIGNMENT = 16 };
 
 typedef struct scope_block {
@@ -29,7 +42,7 @@ void *ar_allocate(ar_scope *scope, size_t count, size_t size)
 {
     if (count > SIZE_MAX / 2 / size)
         out_of_memory(scope);
-    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT + GAP;
     scope_block *block = scope->blocks;
     if (!block || block->capacity - block->used < bytes) {
         size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
@@ -39,7 +52,9 @@ void *ar_allocate(ar_scope *scope, size_t count, size_t size)
         block->capacity = capacity;
         block->next = scope->blocks;
         scope->blocks = block;
+        ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
     }
+    ASAN_UNPOISON_MEMORY_REGION(block->bytes + block->used, count * size);
     block->used += bytes;
     return block->bytes + block->used - bytes;
 }
