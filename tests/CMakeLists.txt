@@ -126,6 +126,7 @@ endif()
 add_subdirectory(opencl)
 add_subdirectory(miopen)
 add_subdirectory(faults)
+add_subdirectory(fuzz)
 
 # For ThreadSanitizer: build this target, and run the tests with this label.
 add_custom_target(thread_tests DEPENDS test_crowds test_invokers test_teams test_threads)

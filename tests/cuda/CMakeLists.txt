@@ -54,6 +54,7 @@ foreach(topic apply huge invoker_errors invokers layer_functions operations reus
 endforeach()
 
 add_emulated_test(contractions COMMAND test_contractions ENVIRONMENT TEST_PART=0/41 LABELS slow)
+add_emulated_test(random_cells COMMAND test_random_cells 6 LABELS slow)
 add_emulated_test(tile_cells COMMAND test_tile_cells LABELS slow)
 add_emulated_test(integers COMMAND test_integers ENVIRONMENT TEST_PART=0/7)
 
@@ -95,7 +96,7 @@ endif()
 set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
 set(programs apply cells contractions corners functions huge integers numerics operations programs reuse sizes threads
   cuda_chunks cuda_emulator cuda_launches cuda_schedules cuda_setup)
-list(APPEND programs cuda_tensors invoker_errors invokers layer_functions tile tile_cells)
+list(APPEND programs cuda_tensors invoker_errors invokers layer_functions random_cells tile tile_cells)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")
 add_custom_target(gpu_tests
   COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}

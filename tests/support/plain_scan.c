@@ -43,38 +43,37 @@ typedef struct scan_test {
     operand in[CELL_OPERANDS]; /* x is a step inside the scan, and its data are time-major */
 } scan_test;
 
-static anyrnn_value *flags_input(scan_test *test, const uint8_t *flags)
+static anyrnn_value *flags_input(workbench *bench, const test_sequences *sequences,
+                                 const anyrnn_scan_options *options, const uint8_t *flags)
 {
     if (!flags)
         return NULL;
-    int64_t steps = test->options.steps, batch = test->options.batch;
-    bool swap = test->options.layout == ANYRNN_BATCH_MAJOR;
-    flags = sequences_lay_out_flags(&test->sequences, flags, &test->bench->heap);
-    return workbench_exact_input(test->bench, ANYRNN_BOOL, flags,
+    int64_t steps = options->steps, batch = options->batch;
+    bool swap = options->layout == ANYRNN_BATCH_MAJOR;
+    flags = sequences_lay_out_flags(sequences, flags, &bench->heap);
+    return workbench_exact_input(bench, ANYRNN_BOOL, flags,
                                  ANYRNN_SHAPE(swap ? batch : steps, swap ? steps : batch));
 }
 
-static void create_scan(scan_test *test, bool fixed_sizes)
+anyrnn_scan_options scan_options_for(workbench *bench, const test_sequences *sequences,
+                                     bool fixed_sizes)
 {
-    workbench *bench = test->bench;
-    const test_sequences *sequences = &test->sequences;
-    anyrnn_scan_options *options = &test->options;
-    *options = (anyrnn_scan_options){.size = sizeof *options,
-                                     .steps = (int64_t)sequences->steps,
-                                     .batch = (int64_t)sequences->batch,
-                                     .layout = sequences->layout};
+    anyrnn_scan_options options = {.size = sizeof options,
+                                   .steps = (int64_t)sequences->steps,
+                                   .batch = (int64_t)sequences->batch,
+                                   .layout = sequences->layout};
     if (!fixed_sizes) {
-        options->steps = workbench_dimension(bench, sequences->steps);
-        options->batch = workbench_dimension(bench, sequences->batch);
+        options.steps = workbench_dimension(bench, sequences->steps);
+        options.batch = workbench_dimension(bench, sequences->batch);
     }
     if (sequences->layout == ANYRNN_PACKED)
-        options->tokens = workbench_dimension(bench, sequences->slot_count);
+        options.tokens = workbench_dimension(bench, sequences->slot_count);
     if (sequences->lengths)
-        options->lengths = workbench_exact_input(bench, ANYRNN_INT64, sequences->lengths,
-                                                 ANYRNN_SHAPE(options->batch));
-    options->mask = flags_input(test, sequences->mask);
-    options->reset = flags_input(test, sequences->reset);
-    test->scan = anyrnn_scan_create(bench->graph, options);
+        options.lengths = workbench_exact_input(bench, ANYRNN_INT64, sequences->lengths,
+                                                ANYRNN_SHAPE(options.batch));
+    options.mask = flags_input(bench, sequences, &options, sequences->mask);
+    options.reset = flags_input(bench, sequences, &options, sequences->reset);
+    return options;
 }
 
 static double *zero_sequence(scan_test *test)
@@ -222,7 +221,8 @@ static void build_scan(workbench *bench, const void *context)
         .sequences = sequences_draw(setting->steps, setting->batch, setting->layout, features,
                                     &bench->draws, &bench->heap),
     };
-    create_scan(&test, setting->fixed_sizes);
+    test.options = scan_options_for(bench, &test.sequences, setting->fixed_sizes);
+    test.scan = anyrnn_scan_create(bench->graph, &test.options);
     declare_operands(&test);
     for (const char *pass = setting->passes; *pass; pass++)
         add_pass(&test, *pass == 'r');

@@ -38,4 +38,8 @@ typedef struct scan_cell {
  * lengths, masks and resets, and at sizes that threads share. */
 void assert_scan_cell(scan_cell cell);
 
+/* Adds the dimensions, lengths, mask and resets of such a scan to the bench. */
+anyrnn_scan_options scan_options_for(workbench *bench, const test_sequences *sequences,
+                                     bool fixed_sizes);
+
 #endif
