@@ -129,5 +129,5 @@ add_subdirectory(faults)
 add_subdirectory(fuzz)
 
 # For ThreadSanitizer: build this target, and run the tests with this label.
-add_custom_target(thread_tests DEPENDS test_crowds test_invokers test_teams test_threads)
-set_tests_properties(invokers teams threads PROPERTIES LABELS threads)
+add_custom_target(thread_tests DEPENDS test_crowds test_invokers)
+set_tests_properties(invokers PROPERTIES LABELS threads)

@@ -69,7 +69,7 @@ typedef void *handle;
     {                                                                                              \
         int result =                                                                               \
             (int)failure != NEVER && is_refused(OF_MEMORY) ? (int)failure : real.name arguments;   \
-        things_held += result == 0 ? added : 0;                                                    \
+        things_held += (long)(result == 0) * added;                                                \
         return result;                                                                             \
     }
 PLAIN_SPIES(DEFINE_PLAIN)

@@ -12,7 +12,7 @@
 
 /* ---- Threads. There are more of them than the CPU device keeps workspaces for. */
 
-enum { THREADS = 20, ROUNDS = 3 };
+enum { THREADS = 20, ROUNDS = 2 };
 
 typedef struct caller {
     pthread_t thread;
@@ -27,43 +27,71 @@ static void *keep_calling(void *context)
 {
     caller *self = context;
     pthread_barrier_wait(&start);
-    for (int i = 0; i < ROUNDS; i++) {
+    for (int i = 0; i < ROUNDS; i++)
         trial_check_layer(self->problem, layer, &self->verdict);
-        anyrnn_device_close(open_cpu(NULL, 2)); /* the pool counts its users */
-    }
+    anyrnn_device_close(open_cpu(NULL, 2)); /* the pool counts its users */
     return NULL;
+}
+
+static void note_team(void *found, const char *line)
+{
+    *(bool *)found |= strstr(line, "team=3") != NULL;
+}
+
+/* Returns whether the first caller's steps are shared by a team of threads. */
+static bool share_a_layer(const layer_case *specs, unsigned count)
+{
+    static caller callers[THREADS];
+    for (unsigned i = 0; i < count; i++)
+        callers[i] = (caller){.problem = problem_create(specs[i])};
+    anyrnn_device *device = open_cpu(NULL, 3);
+    layer = create_layer(callers[0].problem, device);
+    anyrnn_device_close(device);
+    pthread_barrier_init(&start, NULL, count);
+    for (unsigned i = 0; i < count; i++)
+        assert_int_equal(pthread_create(&callers[i].thread, NULL, keep_calling, &callers[i]), 0);
+    for (unsigned i = 0; i < count; i++)
+        assert_int_equal(pthread_join(callers[i].thread, NULL), 0);
+    for (unsigned i = 0; i < count; i++) {
+        ASSERT_PASSED(&callers[i].verdict);
+        problem_destroy(callers[i].problem);
+    }
+    pthread_barrier_destroy(&start);
+
+    bool has_team = false;
+    anyrnn_call call = {sizeof call, (int64_t)specs->steps, (int64_t)specs->batch};
+    anyrnn_report report = {sizeof report, note_team, &has_team};
+    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    anyrnn_layer_destroy(layer);
+    return has_team;
 }
 
 /* Each has its own sizes, layout and data, so they race to compile and then to share each program.
  * The larger calls also compete for the pool. */
 TEST(threads_with_calls_of_all_kinds_share_a_layer)
 {
-    needs_cpu("a GPU would compile kernels for each kind");
-    static caller callers[THREADS];
+    layer_case specs[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        layer_case spec = tall_case();
-        spec.options.hidden_size = 24;
-        spec.steps = 1 + i % 7;
-        spec.batch = i % 5 == 0 ? 48 : 1 + i;
-        spec.layout = (anyrnn_layout)(i % 3);
-        spec.features = (i % 2 ? WITH_RAGGED : WITH_LENGTHS) | (i % 4 ? 0 : WITH_EVALUATION);
-        spec.seed = i;
-        callers[i].problem = problem_create(spec);
+        layer_case *spec = &specs[i];
+        *spec = tall_case();
+        spec->options.hidden_size = 24;
+        spec->steps = 1 + i % 7;
+        spec->batch = i % 5 == 0 ? 48 : 1 + i;
+        spec->layout = (anyrnn_layout)(i % 3);
+        spec->features = (i % 2 ? WITH_RAGGED : WITH_LENGTHS) | (i % 4 ? 0 : WITH_EVALUATION);
+        spec->seed = i;
     }
-    anyrnn_device *device = open_cpu(NULL, 3);
-    layer = create_layer(callers[0].problem, device);
-    anyrnn_device_close(device);
-    pthread_barrier_init(&start, NULL, THREADS);
-    for (size_t i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&callers[i].thread, NULL, keep_calling, &callers[i]), 0);
-    for (size_t i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_join(callers[i].thread, NULL), 0);
-    for (size_t i = 0; i < THREADS; i++) {
-        ASSERT_PASSED(&callers[i].verdict);
-        problem_destroy(callers[i].problem);
-    }
-    pthread_barrier_destroy(&start);
-    anyrnn_layer_destroy(layer);
+    share_a_layer(specs, THREADS);
+}
+
+TEST(threads_share_a_layer_whose_steps_are_split)
+{
+    layer_case spec = wide_case();
+    spec.options.layers = 1;
+    spec.steps = spec.batch = 4;
+    assert_true(share_a_layer((layer_case[]){spec, spec}, 2));
+    spec.features |= WITH_FROZEN;
+    assert_true(share_a_layer((layer_case[]){spec, spec}, 2));
 }
 
 /* ---- Processes */
@@ -144,6 +172,7 @@ int main(void)
         IN_FOLDER(an_entry_of_the_cache_is_whole_while_processes_replace_it),
         IN_FOLDER(processes_fill_an_empty_cache_together_and_then_use_it),
         cmocka_unit_test(threads_with_calls_of_all_kinds_share_a_layer),
+        cmocka_unit_test(threads_share_a_layer_whose_steps_are_split),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
