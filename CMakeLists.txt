@@ -18,7 +18,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+  $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-enum-float-conversion>) # our constants are enums
 if(MINGW)
   # C99's printf, 64-bit file sizes, and no DLL beside Windows's own. GCC doesn't align the stack
   # there for wide vectors, and its headers' isnan and formats draw false warnings.

@@ -64,6 +64,7 @@ STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 TESTED = $(STRICT) -DANYRNN_KERNEL_CACHE="$(abspath $(BUILD))/kernels"
 WITH_NVRTC = -DANYRNN_CUDA_TOOLKIT="$$(scripts/toolkit $(CUDA_WHEELS))"
 SANITIZERS = address,undefined
+SLOW_TO_EMULATE = apply|cases|differences|reuse|sizes|threads
 BENCH = -S bench -DONEDNN="$(abspath $(ONEDNN))"
 
 all:
@@ -117,7 +118,9 @@ test-aarch64: wheel-aarch64
 	@scripts/need qemu-user clang-tidy
 	@$(call build_for,aarch64)
 	@$(call tidy,$(BUILD)/aarch64,src/device/cpu/kernels/neon.c)
-	export TEST_PART=0/41 && $(call run_tests,$(BUILD)/aarch64,--label-exclude 'slow|once')
+	export TEST_PART=0/11 && $(call run_tests,$(BUILD)/aarch64,--label-exclude 'slow|once' \
+		--exclude-regex '^($(SLOW_TO_EMULATE))$$')
+	qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/anyrnn check --isa neon --part 0/3
 
 test-windows: wheel-windows
 	@scripts/need wine wine64 clang-tidy

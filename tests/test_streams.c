@@ -57,6 +57,8 @@ TEST(every_case_equals_the_reference_however_it_is_split)
     for (size_t isa = 0; isa < cpus.count; isa++) {
         const char *name = describe_device(cpus.devices[isa]).isa;
         for (size_t i = 0; i < check_stream_case_count(); i++) {
+            if (!is_in_this_part(i))
+                continue;
             check_result result;
             check_stream_case_run(name, i, &result);
             if (!result.passed)
