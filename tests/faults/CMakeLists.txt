@@ -29,7 +29,7 @@ endif()
 target_link_libraries(test_long_runs PRIVATE anyrnn_test_faults)
 target_link_libraries(test_scarcity PRIVATE anyrnn_test_faults)
 set_tests_properties(guard_pages PROPERTIES ENVIRONMENT TEST_PART=0/7)
-set_tests_properties(limits long_runs PROPERTIES LABELS once)
+set_tests_properties(guard_pages limits long_runs PROPERTIES LABELS once)
 set_tests_properties(crowds PROPERTIES LABELS threads)
 
 add_test(NAME guard_pages_all COMMAND test_guard_pages)
