@@ -107,7 +107,7 @@ test-tensorflow:
 	@scripts/need $(TEST_TOOLS)
 	@scripts/tensorflow $(TENSORFLOW) && scripts/tensorflow "$(abspath $(OLD_TENSORFLOW))" 2.10
 	$(call test_tensorflow,$(TENSORFLOW),slow)
-	$(call test_tensorflow,$(OLD_TENSORFLOW),'not example')
+	$(call test_tensorflow,$(OLD_TENSORFLOW),'not once')
 
 test-sanitized:
 	@scripts/need $(TEST_TOOLS) clang libclang-rt-dev

@@ -53,6 +53,7 @@ def check(case, compute, calls):
         assert_close(ours, theirs, bound)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("case", CASES, ids=name_of)
 def test_eagerly(case, calls):
     skip_absent_type(case)
@@ -140,6 +141,7 @@ def test_a_copy_of_the_reserve_repeats_the_forward_pass(calls):
     assert_close(found, expected, 0)
 
 
+@pytest.mark.once
 def test_many_tapes_and_layers_are_alive_at_once(calls):
     cases = [Case(mode="rnn_tanh", inputs=1 + i) for i in range(270)]
     forwards = [case.op(*case.sources()) for case in cases]
@@ -218,6 +220,7 @@ def buffer_ops(case, version, params):
     return [size, list(lists.weights), list(lists.biases), again]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("case", CASES[16:], ids=name_of)
 def test_the_opaque_buffer(case):
     skip_absent_type(case)

@@ -57,7 +57,7 @@ def test_a_plug_in_gpu(tmp_path):
     assert count_calls(done, "trained", "routed", "stock") == [2 * 2, 1, 0]
 
 
-@pytest.mark.example
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("device", "options"),
     [
