@@ -64,6 +64,7 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" ANYRNN_X86_64)
 check_symbol_exists(__aarch64__ "" ANYRNN_AARCH64)
 add_kernels(portable)
+target_compile_options(anyrnn_portable_stream PRIVATE $<$<CONFIG:Release>:-O2>) # for size
 add_form(portable compact -DREAL_BITS=32 -DCOMPACT -Os)
 if(ANYRNN_X86_64)
   add_kernels(avx2 -mavx2 -mfma -mf16c)

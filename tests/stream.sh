@@ -14,8 +14,8 @@ if [ "${2:-}" = size ]; then
     fi
     strip -o stripped "$program"
     wc -c stripped
-    # The rest of 500 KB is for a static C library and cJSON: musl and that add 77 KB.
-    exec test "$(wc -c <stripped)" -lt 423000
+    # The rest of 500 KB is for a static C library and cJSON: musl and that add 93 KB.
+    exec test "$(wc -c <stripped)" -lt 407000
 fi
 
 # h' = relu(2 x + h / 2). Floats are little-endian.

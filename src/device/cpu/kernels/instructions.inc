@@ -18,7 +18,8 @@ INLINE vec larger(vec a, vec b)
 /* The rare functions come from the C library. */
 static vec lane_by_lane(int function, vec a, vec b)
 {
-    for (int lane = 0; lane < LANES; lane++) {
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
+    {
         if (function == ANYRNN_SIN)
             a[lane] = BY_TYPE(sinf, sin)(a[lane]);
         else if (function == ANYRNN_COS)

@@ -129,11 +129,10 @@ INLINE void multiply_one_row(anyrnn_type weights, const stream_action *action, c
 {
     enum { FIRST_CACHE = 32 << 10 };
     int64_t count = action->product.panel_count;
-    bool backwards = row & 1 && count * action->product.panel_bytes > FIRST_CACHE;
-    for (int64_t i = 0; i < count / 2; i++) {
-        int64_t panel = 2 * (backwards ? count / 2 - 1 - i : i);
+    bool backwards = row & (count * action->product.panel_bytes > FIRST_CACHE);
+    int64_t panel = backwards ? count / 2 * 2 - 2 : 0;
+    for (int64_t left = count / 2; left > 0; left--, panel += backwards ? -2 : 2)
         multiply_tile(weights, (stream_tile){1, 2, action, memory, row, panel});
-    }
     if (count % 2)
         multiply_tile(weights, (stream_tile){1, 1, action, memory, row, count - 1});
 }
