@@ -4,7 +4,7 @@
 #   make demo [TEXT=file]     train a character model on a text file, and sample from it
 #   make test                 the C tests, the Python tests, lint
 #   make test-slow            the rest, in parts: test-long, test-tensorflow, test-sanitized (with
-#                             clang), test-aarch64, test-windows and test-packages
+#                             clang), test-threads, test-aarch64, test-windows and test-packages
 #   make test-gpu             the C tests on a real GPU; the two above run CUDA on an emulator
 #   make lint                 clang-format, clang-tidy, ruff and mypy
 #   make wheel-windows        or wheel-aarch64: a cross-built Python package, in build/wheels
@@ -13,6 +13,7 @@
 #                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
 #                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
 #   make bench-contractions   time Tile's contractions beside plain products, on $ANYRNN_DEVICE
+#   make bench-growth         time and memory at ten times the steps and the batch
 #   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
 
@@ -96,7 +97,8 @@ test: test-build
 	$(call test_tensorflow,$(TENSORFLOW),'not slow')
 	@$(MAKE) lint
 
-SLOW_PARTS = test-long test-tensorflow test-sanitized test-aarch64 test-windows test-packages
+SLOW_PARTS = test-long test-tensorflow test-sanitized test-threads test-aarch64 test-windows \
+	test-packages
 .PHONY: test-build $(SLOW_PARTS)
 test-slow: $(SLOW_PARTS)
 
@@ -113,6 +115,11 @@ test-sanitized:
 	@scripts/need $(TEST_TOOLS) clang libclang-rt-dev
 	@$(call build,$(BUILD)/sanitized,$(TESTED) -DCMAKE_C_COMPILER=clang -DANYRNN_SANITIZE=$(SANITIZERS))
 	export TEST_PART=0/5 && $(call run_tests,$(BUILD)/sanitized,--label-exclude 'slow|once')
+
+test-threads:
+	@scripts/need $(TEST_TOOLS)
+	@$(call build,$(BUILD)/threads,$(TESTED) -DANYRNN_SANITIZE=thread) --target thread_tests
+	$(call run_tests,$(BUILD)/threads,--label-regex threads)
 
 test-aarch64: wheel-aarch64
 	@scripts/need qemu-user clang-tidy
@@ -166,7 +173,7 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-streams
+.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-streams
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -197,6 +204,9 @@ bench-contractions:
 	@scripts/need $(TOOLCHAIN)
 	@$(call build,$(BUILD)/bench,$(BENCH)) --target contractions
 	@$(BUILD)/bench/contractions
+
+bench-growth: all
+	@python3 bench/growth.py --anyrnn $(BUILD)/anyrnn $(ROUNDS:%=--rounds %) $(ROWS)
 
 bench-streams:
 	@scripts/need $(TOOLCHAIN)

@@ -16,7 +16,7 @@ enum { MOST_RANK = 4, ROUNDS = 5, GPU_BATCH_FACTOR = 8, GPU_QUEUED_CALLS = 10 };
 /* Which operands have the batch as their first axis. A GPU gets a larger one. */
 typedef enum batching {
     A_ALONE,
-    BOTH,      
+    BOTH,
     BOTH_SUMMED /* it is the depth of the plain product, not its rows */
 } batching;
 
@@ -30,21 +30,21 @@ typedef struct problem {
 #define MATMUL "function (A[M, K], B[K, N]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[k, n]); }"
 #define A_TRANSPOSED "function (A[K, M], B[K, N]) -> (C) { C[m, n : M, N] = +(A[k, m] * B[k, n]); }"
 #define B_TRANSPOSED "function (A[M, K], B[N, K]) -> (C) { C[m, n : M, N] = +(A[m, k] * B[n, k]); }"
-#define BATCHED \
-    "function (A[G, M, K], B[G, K, N]) -> (C) {" \
+#define BATCHED                                                                                    \
+    "function (A[G, M, K], B[G, K, N]) -> (C) {"                                                   \
     "  C[g, m, n : G, M, N] = +(A[g, m, k] * B[g, k, n]); }"
-#define ATTENTION \
-    "function (Q[G, T, D], K[G, S, D]) -> (C) {" \
+#define ATTENTION                                                                                  \
+    "function (Q[G, T, D], K[G, S, D]) -> (C) {"                                                   \
     "  C[g, t, s : G, T, S] = +(Q[g, t, d] * K[g, s, d]); }"
-#define CONVOLUTION_1D \
-    "function (X[N, T, I], K[5, I, O]) -> (Y) {" \
+#define CONVOLUTION_1D                                                                             \
+    "function (X[N, T, I], K[5, I, O]) -> (Y) {"                                                   \
     "  Y[n, t, o : N, T, O] = +(X[n, t + k - 2, c] * K[k, c, o]); }"
-#define CONVOLUTION(stride) \
-    "function (X[N, H, W, I], K[3, 3, I, O]) -> (Y) {" \
-    "  Y[n, h, w, o : N, H / " stride ", W / " stride ", O] =" \
+#define CONVOLUTION(stride)                                                                        \
+    "function (X[N, H, W, I], K[3, 3, I, O]) -> (Y) {"                                             \
+    "  Y[n, h, w, o : N, H / " stride ", W / " stride ", O] ="                                     \
     "    +(X[n, " stride "*h + i - 1, " stride "*w + j - 1, c] * K[i, j, c, o]); }"
-#define CHANNELS_FIRST \
-    "function (X[N, I, H, W], K[O, I, 3, 3]) -> (Y) {" \
+#define CHANNELS_FIRST                                                                             \
+    "function (X[N, I, H, W], K[O, I, 3, 3]) -> (Y) {"                                             \
     "  Y[n, o, h, w : N, O, H, W] = +(X[n, c, h + i - 1, w + j - 1] * K[o, c, i, j]); }"
 
 static const problem problems[] = {

@@ -1,9 +1,9 @@
 /* npy.c: a .npy file is a magic word, a version, a header that is a Python dict, and the data. */
 #include "npy.h"
 
+#include "base/files.h"
 #include "base/sizes.h"
 #include "base/types.h"
-#include "base/files.h"
 #include "program.h"
 
 #include <errno.h>

@@ -41,7 +41,7 @@ typedef struct arguments {
     size_t part, parts; /* the cases whose number leaves `part` when divided by `parts` */
     double seconds;
     const char *stream; /* the type of its weights, or NULL */
-    char **files; /* the words that are no options */
+    char **files;       /* the words that are no options */
     size_t file_count;
     const char *arrays[ARRAY_FILES];
     anyrnn_layer_choice choice;

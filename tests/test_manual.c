@@ -112,6 +112,22 @@ TEST(a_model_is_loaded)
     anyrnn_model_destroy(model);
 }
 
+TEST(a_model_is_streamed)
+{
+    save_model_with_head("vad.safetensors");
+    anyrnn_model *model = NULL;
+    anyrnn_network *network = NULL;
+    anyrnn_stream *stream = NULL;
+    int64_t steps = 1;
+    float input[1] = {1};
+    float output[3] = {NAN, NAN, NAN};
+#include "streams-c-0.inc"
+    assert_false(failed || remove("vad.safetensors"));
+    assert_true(output[2] == 0); /* the weights of g are 0 */
+    anyrnn_stream_destroy(stream);
+    anyrnn_network_destroy(network);
+}
+
 TEST(weights_are_converted_and_set)
 {
     anyrnn_layer *layer = create_lstm();
@@ -131,6 +147,7 @@ int main(void)
         cmocka_unit_test_teardown(a_function_stores_its_gradient, no_call_failed),
         cmocka_unit_test_teardown(a_graph_compiles, no_call_failed),
         cmocka_unit_test_teardown(a_model_is_loaded, no_call_failed),
+        cmocka_unit_test_teardown(a_model_is_streamed, no_call_failed),
         cmocka_unit_test_teardown(weights_are_converted_and_set, no_call_failed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

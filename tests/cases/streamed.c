@@ -1,6 +1,6 @@
 /* streamed.c: the cases of streams: each layer with each type of weights, whole and in pieces. */
-#include "catalog.h"
 #include "cases.h"
+#include "catalog.h"
 #include "trial.h"
 
 #include <math.h>
@@ -164,8 +164,8 @@ void check_stream_case_run(const char *isa, size_t index, check_result *result)
                          weight_types[kind].tolerance);
     }
     *result = (check_result){.passed = verdict_passed(&verdict)};
-    int used = snprintf(result->name, sizeof result->name, "stream with %s weights: ",
-                        weight_types[kind].name);
+    int used = snprintf(result->name, sizeof result->name,
+                        "stream with %s weights: ", weight_types[kind].name);
     catalog_describe(&problem->spec, result->name + used, sizeof result->name - (size_t)used);
     snprintf(result->detail, sizeof result->detail, "%s", verdict.failure);
     anyrnn_stream_destroy(stream);

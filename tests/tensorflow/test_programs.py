@@ -41,6 +41,14 @@ def test_before_and_after_the_import(tmp_path, calls):
     assert count_calls(done, "unknown", "op", "export") == [0, 2, 1]
 
 
+def test_the_readme_uses_anyrnn(calls):
+    snippets = re.findall(r"```python\n(.*?)```", (HERE.parents[1] / "README.md").read_text(), re.S)
+    (snippet,) = (each for each in snippets if "keras" in each)
+    pytest.importorskip("keras", minversion="3", reason="the snippet is for Keras 3")
+    exec(snippet, {})
+    assert len(calls()) == 1
+
+
 def compile_c(file, *options):
     headers = ["-isystem", tf.sysconfig.get_include()]
     subprocess.run(["cc", "-Wall", "-Werror", *headers, *options, HERE / file], check=True)

@@ -94,7 +94,8 @@ static anyrnn_status open_from_toolkit(const toolkit_part *part, anyrnn_error *e
     return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                    "%s (%s) was not found: install the CUDA toolkit, or pip install %s%s, or add "
                    "its folder to %s",
-                   part->title, file, part->package, newest == 12 ? "-cu12" : "", ON_WINDOWS ? "PATH" : "LD_LIBRARY_PATH");
+                   part->title, file, part->package, newest == 12 ? "-cu12" : "",
+                   ON_WINDOWS ? "PATH" : "LD_LIBRARY_PATH");
 }
 
 static void try_driver(void)
@@ -104,14 +105,15 @@ static void try_driver(void)
 
 static void try_nvrtc(void)
 {
-    toolkit_part nvrtc = {"NVRTC", "nvrtc", "0_0", "cuda_nvrtc", "nvidia-cuda-nvrtc", nvrtc_symbols};
-open_from_toolkit(&nvrtc, &nvrtc_outcome);
+    toolkit_part nvrtc = {"NVRTC",      "nvrtc", "0_0", "cuda_nvrtc", "nvidia-cuda-nvrtc",
+                          nvrtc_symbols};
+    open_from_toolkit(&nvrtc, &nvrtc_outcome);
 }
 
 static void try_blas(void)
 {
     toolkit_part blas = {"cuBLAS", "cublas", "", "cublas", "nvidia-cublas", blas_symbols};
-open_from_toolkit(&blas, &blas_outcome);
+    open_from_toolkit(&blas, &blas_outcome);
 }
 
 static anyrnn_status report(const anyrnn_error *outcome, anyrnn_error *error)

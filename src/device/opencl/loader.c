@@ -23,9 +23,10 @@ static anyrnn_status open_loader(anyrnn_error *error)
 {
 #define LIST_SYMBOL(result, name, parameters) {#name, &ar_opencl.name},
     static const library_symbol symbols[] = {OPENCL_FUNCTIONS(LIST_SYMBOL){0}};
-    void *library = ar_open_library(ON_WINDOWS ? "OpenCL.dll"
-                                    : ON_MACOS ? "/System/Library/Frameworks/OpenCL.framework/OpenCL"
-                                               : "libOpenCL.so.1");
+    void *library =
+        ar_open_library(ON_WINDOWS ? "OpenCL.dll"
+                        : ON_MACOS ? "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+                                   : "libOpenCL.so.1");
     if (!library)
         return AR_FAIL(error, ANYRNN_UNSUPPORTED,
                        "no OpenCL loader was found (%s): install your GPU's OpenCL driver",
