@@ -159,14 +159,16 @@ test-gpu:
 # clang-tidy sees headers and .inc files through the sources that include them. bench/onednn.c needs
 # oneDNN's headers, so it is seen only once `make bench` has installed them; neon.c is seen with the
 # cross build of test-slow. Likewise, tests/tensorflow is seen once `make test` has installed
-# TensorFlow.
+# TensorFlow, and bench/gpu where there is a CUDA toolkit with cuDNN.
 lint:
 	@scripts/need $(TOOLCHAIN) $(LIBRARIES) clang-format clang-tidy
 	@scripts/venv $(LINTERS) scripts/lint-requirements.txt
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES) $(CXX_FILES)
 	@$(call configure,$(BUILD)/lint,$(STRICT)) && $(call configure,$(BUILD)/bench,$(BENCH))
 	@echo clang-tidy && $(call tidy,$(BUILD)/lint,$(TIDIED))
-	@$(call tidy,$(BUILD)/bench,bench/machine.c $(if $(wildcard $(ONEDNN)/include),bench/onednn.c))
+	@$(call tidy,$(BUILD)/bench,$(filter-out bench/onednn.c,$(wildcard bench/*.c)) \
+		$(if $(wildcard $(ONEDNN)/include),bench/onednn.c) \
+		$$(grep -q bench/gpu $(BUILD)/bench/compile_commands.json && echo bench/gpu/*.c))
 	$(if $(TENSORFLOW_HEADERS),clang-tidy --quiet tests/tensorflow/*.c -- -std=c11 \
 		-fno-caret-diagnostics -isystem $(firstword $(TENSORFLOW_HEADERS)))
 	$(LINTERS)/bin/ruff check
