@@ -11,7 +11,7 @@
 
 /* Work is counted in bytes of weights read. */
 enum {
-    STEP_COST = 8 << 10,    /* of a stream's call for one step */
+    STEP_COST = 12 << 10,   /* of a stream's call for one step */
     LAYER_COST = 640 << 10, /* the most work that the layer, with its dearer call, does no sooner */
     /* A stream has one thread. Larger weights are better spread over several cores' caches. */
     CACHED_BYTES = 320 << 10,

@@ -9,6 +9,12 @@ INLINE void dot_products(int count, const unpacked_product *product, int64_t row
     int64_t whole = product->depth / LANES;
     vec sums[DOTS] = {{0}};
     for (int64_t v = 0; v < whole; v++) {
+        /* The processor can't foresee short rows read side by side. The next ones usually follow.
+         */
+        const char *ahead = matrix + count * (product->pitch + v * VECTOR_BYTES);
+        UNROLLED
+        for (int line = 0; line < count / LINE_VECTORS; line++)
+            __builtin_prefetch(ahead + line * LINE);
         UNROLLED
         for (int i = 0; i < count; i++)
             sums[i] = multiply_add(load(term, v), load(matrix + i * product->pitch, v), sums[i]);
