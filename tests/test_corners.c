@@ -42,6 +42,25 @@ TEST(a_product_of_one_column_is_spread_after_it_is_computed)
     assert_results(&bench, 1, 1);
 }
 
+/* Zeros are left out of a product, which leaves these two with the same matrix and the same term.
+ */
+TEST(products_that_differ_only_in_the_place_of_a_term_stay_apart)
+{
+    workbench bench = workbench_open(ANYRNN_FLOAT64);
+    anyrnn_graph *graph = bench.graph;
+    operand x = workbench_input(&bench, -1, 1, ANYRNN_SHAPE(3, 1));
+    operand w = workbench_variable(&bench, -1, 1, ANYRNN_SHAPE(1, 2));
+    anyrnn_value *zeros = anyrnn_full(graph, 0, ANYRNN_SHAPE(3, 1));
+    anyrnn_value *parts[] = {x.value, zeros, x.value};
+    for (int place = 0; place < 2; place++) {
+        anyrnn_value *padded = anyrnn_concat(graph, parts + place, 2, -1);
+        operand y = workbench_expect(&bench, anyrnn_linear(graph, padded, w.value));
+        for (size_t row = 0; row < y.count; row++)
+            y.data[row] = x.data[row] * w.data[place];
+    }
+    assert_results(&bench, 2, 1);
+}
+
 TEST(half_of_a_final_state_can_wait_for_an_input_of_the_resume)
 {
     enum { STEPS = 3 };
@@ -192,6 +211,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_product_of_one_column_is_spread_after_it_is_computed),
+        cmocka_unit_test(products_that_differ_only_in_the_place_of_a_term_stay_apart),
         cmocka_unit_test(half_of_a_final_state_can_wait_for_an_input_of_the_resume),
         cmocka_unit_test(the_maximum_of_a_long_row_that_is_left_out_is_zero),
         cmocka_unit_test(states_of_very_different_widths_share_a_recurrence),

@@ -194,6 +194,25 @@ TEST(detach_stops_gradients_and_only_select_stops_nan)
     on_each_device_and_precision(check_barriers);
 }
 
+static void check_powers_of_zero(anyrnn_type type, anyrnn_device *device)
+{
+    workbench bench = workbench_open(type);
+    anyrnn_value *base = VECTOR(&bench, 0, 0, 0, 0);
+    anyrnn_value *exponent = VECTOR(&bench, 0, 1, 2, 3.5);
+    anyrnn_value *power = anyrnn_binary(bench.graph, ANYRNN_POWER, base, exponent);
+    expect_gradient(&bench, power, base);
+    expect_gradient(&bench, power, exponent);
+    double **results = workbench_evaluate(&bench, device);
+    ASSERT_EXACTLY(results[0], 0, 1, 0, 0);
+    ASSERT_EXACTLY(results[1], 0, 0, 0, 0);
+    workbench_close(&bench);
+}
+
+TEST(powers_of_zero_have_finite_gradients)
+{
+    on_each_device_and_precision(check_powers_of_zero);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +221,7 @@ int main(void)
         cmocka_unit_test(sigmoid_and_tanh_saturate_exactly_and_pass_nan),
         cmocka_unit_test(ties_share_out_the_gradient_as_documented),
         cmocka_unit_test(detach_stops_gradients_and_only_select_stops_nan),
+        cmocka_unit_test(powers_of_zero_have_finite_gradients),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

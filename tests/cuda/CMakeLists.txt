@@ -54,7 +54,7 @@ foreach(topic apply huge invoker_errors invokers layer_functions operations reus
 endforeach()
 
 add_emulated_test(contractions COMMAND test_contractions ENVIRONMENT TEST_PART=0/41 LABELS slow)
-add_emulated_test(random_cells COMMAND test_random_cells 6 LABELS slow)
+add_emulated_test(random_cells COMMAND test_random_cells 12 LABELS slow)
 add_emulated_test(tile_cells COMMAND test_tile_cells LABELS slow)
 add_emulated_test(integers COMMAND test_integers ENVIRONMENT TEST_PART=0/7)
 

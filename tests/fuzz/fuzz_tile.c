@@ -44,7 +44,7 @@ typedef struct arrays {
     int count;
 } arrays;
 
-/* False if the array is too large to be worth it. */
+/* False if the array is too large to be worth it, or is empty with a huge size beside the 0. */
 static bool bind_data(anyrnn_invoker *invoker, const char *name, anyrnn_array array, arrays *held)
 {
     double elements = 1;
@@ -56,8 +56,7 @@ static bool bind_data(anyrnn_invoker *invoker, const char *name, anyrnn_array ar
     uint8_t *data = array.data = held->data[held->count++] = malloc(bytes ? bytes : 1);
     for (size_t i = 0; i < bytes; i++)
         data[i] = (uint8_t)(i * 73 + held->count);
-    expect_ok(anyrnn_invoker_bind_array(invoker, name, &array, &error), &error);
-    return true;
+    return is_accepted(anyrnn_invoker_bind_array(invoker, name, &array, &error), &error);
 }
 
 static void bind_inputs(anyrnn_invoker *invoker, const tile_function *parsed, choices from,

@@ -8,7 +8,7 @@
 
 static size_t cell_count = 300, first_cell;
 
-typedef enum run_mode { INFERENCE, FROZEN, ONE_RUN, DEFERRED, SOME_RESULTS } run_mode;
+typedef enum run_mode { INFERENCE, FROZEN, ONE_RUN, DEFERRED } run_mode;
 
 typedef struct random_trial {
     recipe_problem problem;
@@ -165,7 +165,7 @@ static void draw_trial(random_trial *trial, anyrnn_type type, test_draws draws)
         {{2, 6}, {1, 14}, {14, 34}}, {{2, 6}, {1, 14}, {14, 34}},  {{2, 5}, {1, 7}, {60, 70}},
         {{50, 140}, {3, 8}, {2, 6}}, {{2, 4}, {60, 160}, {4, 20}}, {{2, 4}, {1, 5}, {150, 260}}};
     static const run_mode modes[] = {INFERENCE, FROZEN,   ONE_RUN,  ONE_RUN,
-                                     DEFERRED,  DEFERRED, DEFERRED, SOME_RESULTS};
+                                     DEFERRED,  DEFERRED, DEFERRED, ONE_RUN};
     *trial = (random_trial){.bench = workbench_open(type)};
     workbench *bench = &trial->bench;
     trial->mode = DRAW_FROM(&draws, modes);
@@ -178,7 +178,7 @@ static void draw_trial(random_trial *trial, anyrnn_type type, test_draws draws)
     unsigned features = layout == ANYRNN_PACKED ? WITH_LENGTHS : 0;
     features |= (unsigned)draw_below(&draws, FIRST_LAYER_FEATURE) & WITH_RAGGED;
     trial->problem.sequences = sequences_draw(steps, batch, layout, features, &draws, &bench->heap);
-    if (trial->mode == SOME_RESULTS)
+    if (draw_chance(&draws, 0.35))
         trial->skipped = draw_below(&draws, UINT32_MAX);
     bool fixed_sizes = draw_chance(&draws, 0.2);
     bench->draws = draws;
@@ -264,7 +264,7 @@ static void run_trial(const random_trial *trial, anyrnn_device *device,
                       const recipe_answer *expected, test_verdict *verdict)
 {
     const workbench *bench = &trial->bench;
-    bool defers = trial->mode >= DEFERRED;
+    bool defers = trial->mode == DEFERRED;
     size_t outputs = defers ? trial->first_gradient : bench->result_count;
     workbench_run bound = workbench_bind(bench);
     for (size_t i = 0; i < bench->result_count; i++)
@@ -288,15 +288,15 @@ static void run_trial(const random_trial *trial, anyrnn_device *device,
 
 static bool try_cell(size_t seed, const device_list *list)
 {
-    static const char *const modes[] = {"inference", "frozen", "one run", "deferred",
-                                        "some results"};
+    static const char *const modes[] = {"inference", "frozen", "one run", "deferred"};
     static random_trial trial;
     recipe_answer expected = draw_fair_trial(&trial, seed);
     const test_sequences *scan = &trial.problem.sequences;
-    printf("cell %zu: %d terms, %s, %s, %zu steps of %zu rows, layout %d%s%s%s\n", seed,
+    printf("cell %zu: %d terms, %s, %s, %zu steps of %zu rows, layout %d%s%s%s%s\n", seed,
            trial.problem.recipe.term_count, float_type_name(trial.bench.type), modes[trial.mode],
            scan->steps, scan->batch, (int)scan->layout, scan->lengths ? ", lengths" : "",
-           scan->mask ? ", mask" : "", scan->reset ? ", resets" : "");
+           scan->mask ? ", mask" : "", scan->reset ? ", resets" : "",
+           trial.skipped ? ", some results" : "");
     fflush(stdout); /* in case it crashes */
     test_verdict verdict = {0};
     for (size_t i = 0; i < list->count && verdict_passed(&verdict); i++) {
