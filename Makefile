@@ -13,6 +13,7 @@
 #                             and PyTorch. DEVICE=cpu, cuda or opencl chooses. For cuda, there are
 #                             PRECISIONS=tf32,float16 and SECTIONS=cudnn,plain,eager,loop
 #   make bench-contractions   time Tile's contractions beside plain products, on $ANYRNN_DEVICE
+#   make bench-onnx           time whole models in ONNX Runtime, with and without our provider
 #   make bench-growth         time and memory at ten times the steps and the batch
 #   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
@@ -175,7 +176,7 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-streams
+.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-onnx bench-streams
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -209,6 +210,12 @@ bench-contractions:
 
 bench-growth: all
 	@python3 bench/growth.py --anyrnn $(BUILD)/anyrnn $(ROUNDS:%=--rounds %) $(ROWS)
+
+bench-onnx:
+	@scripts/need $(TOOLCHAIN)
+	@scripts/venv $(PEERS) bench/requirements.txt
+	@$(install_package)
+	@$(PEERS)/bin/python bench/onnx_models.py
 
 bench-streams:
 	@scripts/need $(TOOLCHAIN)

@@ -71,6 +71,7 @@ STACKS = [
     Stack("LSTM", 128, dtype="float16"),
     Stack("LSTM", 128, fed_weights=True),
     Stack("LSTM", 128, batch=16, fed_weights=True),
+    Stack("LSTM", 128, batch=64, fed_weights=True),
     Stack("GRU", 512, fed_weights=True),
     Stack("LSTM", 32, steps=512),
     Stack("GRU", 192, steps=100),

@@ -11,8 +11,8 @@ enum {
     /* Rows and tokens whose arithmetic hides the fetching of matrices that don't. */
     ROWS_TO_HIDE_FETCH = 12,
     TOKENS_TO_HIDE_FETCH = 384,
-    /* Packing a matrix costs about as much as this many uses of it. */
-    FEW_TOKENS = 12,
+    /* Up to here, packing a matrix costs more than it saves. */
+    FEW_TOKENS = 64,
     FEW_STEPS = 4,
     MOST_CHUNKS_IN_ONE_SUM = 256,
 };
