@@ -41,6 +41,7 @@ add_opencl_test(opencl_check_steps COMMAND anyrnn_cli check --schedules steps --
 add_opencl_test(opencl_check_more COMMAND anyrnn_cli check --part 26/79 LABELS slow)
 add_opencl_test(opencl_check_steps_more COMMAND anyrnn_cli check --schedules steps --part 40/131
   LABELS slow)
+# Cell 0 corrupts the heap without the barrier of BEFORE_PRODUCT.
 add_opencl_test(opencl_random_cells COMMAND test_random_cells 5 LABELS slow)
 add_opencl_test(opencl_functions COMMAND test_functions LABELS slow)
 add_opencl_test(opencl_contractions COMMAND test_contractions ENVIRONMENT TEST_PART=0/41

@@ -94,9 +94,18 @@ DEVICE real4 add_quad(real4 sum, const real4 *weights, int tiles, real4 terms)
         SUMS(p, p##_down % p##_PARTS, k / p##_TILES * p##_GROUPS + p##_group)                      \
     [k % p##_TILES * p##_ACROSS + p##_across] assign sums[k / p##_TILES][k % p##_TILES]
 
+/* Without a barrier before a product, PoCL 3.1's optimizer can drop the guards of the stores that
+ * precede it, which then write out of bounds. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define BEFORE_PRODUCT() sync_block()
+#else
+#define BEFORE_PRODUCT()
+#endif
+
 /* The whole block takes part. `space` is where the terms are. */
 #define MULTIPLY(p, space, first_row, is_wanted)                                                   \
     {                                                                                              \
+        BEFORE_PRODUCT();                                                                          \
         space const real4 *own_terms =                                                             \
             (space const real4 *)((first_row) + (i64)p##_group * p##_PITCH) + p##_down;            \
         real4 sums[p##_BATCH][p##_TILES];                                                          \
