@@ -5,6 +5,7 @@
 #include "own_arguments.h"
 #include "primitives.cuh"
 
+#define saturating_tanh tanh
 #include "functions.h"
 
 /* ---- Each type has the `bits` that lie in memory, and converts them. */

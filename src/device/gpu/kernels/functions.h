@@ -14,7 +14,7 @@ DEVICE real do_exp(real a) { return exp(a); }
 DEVICE real do_expm1(real a) { return expm1(a); }
 DEVICE real do_log(real a) { return log(a); }
 DEVICE real do_log1p(real a) { return log1p(a); }
-DEVICE real do_tanh(real a) { return ROUGH ? rough_tanh(a) : tanh(a); }
+DEVICE real do_tanh(real a) { return ROUGH ? rough_tanh(a) : saturating_tanh(a); }
 DEVICE real do_relu(real a) { return a < 0 ? 0 : a; }
 DEVICE real do_sin(real a) { return sin(a); }
 DEVICE real do_cos(real a) { return cos(a); }

@@ -40,7 +40,9 @@ typedef ulong u64;
 
 #define float_from(bits) as_float((u32)(bits))
 #define double_from(bits) as_double((u64)(bits))
-#define rough_tanh tanh
+/* The standard lets tanh fall short of 1, and PoCL's does. */
+#define saturating_tanh(x) (fabs(x) > (sizeof(real) == 4 ? 10 : 20) ? sign(x) : tanh(x))
+#define rough_tanh saturating_tanh
 #define quick_exp2 exp2
 #define quick_reciprocal(x) (1 / (x))
 #define quick_quotient(a, b) ((a) / (b))
