@@ -34,6 +34,11 @@ endif()
 if(ANYRNN_SANITIZE)
   add_compile_options(-fsanitize=${ANYRNN_SANITIZE} -fno-sanitize-recover=all -g -O1)
   add_link_options(-fsanitize=${ANYRNN_SANITIZE})
+  if(CMAKE_C_COMPILER_ID STREQUAL Clang) # or the tests' --wrap also catches the runtime's own calls
+    execute_process(COMMAND ${CMAKE_C_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime
+      OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan LINKER:-rpath,${runtime})
+  endif()
 endif()
 
 include(GNUInstallDirs)
