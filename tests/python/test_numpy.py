@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -25,6 +26,15 @@ def twin_of(layer, kind, **options):
     twin = kind(5, 5, dtype=torch.float64, **options)
     twin.load_state_dict({name: torch.tensor(array) for name, array in layer.parameters.items()})
     return twin
+
+
+def test_bfloat16_of_ml_dtypes():
+    exact, x = layer_and_input()
+    narrow = anyrnn.LSTM(5, 5, dtype=ml_dtypes.bfloat16)
+    narrow.load(exact.parameters)
+    y, wanted = narrow(x)[0], exact(x)[0]
+    assert y.dtype == ml_dtypes.bfloat16
+    assert np.linalg.norm(y.astype(np.float64) - wanted) < 2e-2 * np.linalg.norm(wanted)
 
 
 def test_numpy_is_the_only_requirement():
