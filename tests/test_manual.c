@@ -27,7 +27,8 @@ static int no_call_failed(__attribute__((unused)) void **state)
 TEST(the_readme_runs_a_layer)
 {
 #include "README-c-0.inc"
-    assert_false(failed);
+    if (failed)
+        fail_test("%s", error.message);
     assert_true(y[4][1][7] != 0 && fabsf(y[4][1][7]) < 1);
     anyrnn_layer_destroy(layer);
 }
@@ -106,7 +107,9 @@ TEST(a_model_is_loaded)
 {
     save_model_with_head("model.safetensors");
 #include "models-c-0.inc"
-    assert_false(failed || remove("model.safetensors"));
+    if (failed)
+        fail_test("%s", error.message);
+    assert_int_equal(remove("model.safetensors"), 0);
     assert_true(*(const float *)head.data == 7 && *(const float *)parameters == 7);
     anyrnn_layer_destroy(layer);
     anyrnn_model_destroy(model);

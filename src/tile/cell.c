@@ -163,9 +163,9 @@ const tile_cell *ar_size_cell(ar_scope *scope, const tile_function *function, an
     node **parameters = AR_NEW(scope, node *, cell->parameters.count);
     for (int i = 0; i < cell->parameters.count; i++)
         parameters[i] = placeholder(trial, NULL, cell->parameters.items[i].shape);
-    node *states[2] = {0};
-    for (int s = 0; s < 2 && cell->state_widths[s] > 0; s++)
-        states[s] = placeholder(trial, scan, (shape){2, {batch, cell->state_widths[s]}});
+    node *states[2] = {placeholder(trial, scan, (shape){2, {batch, cell->state_widths[0]}})};
+    if (cell->states.count > 1)
+        states[1] = placeholder(trial, scan, (shape){2, {batch, cell->state_widths[1]}});
     node *x = placeholder(trial, scan, (shape){2, {batch, input_size}});
     cell->output_width = ar_width(ar_step_cell(trial, cell, x, parameters, states));
     return cell;

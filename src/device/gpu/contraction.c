@@ -272,7 +272,7 @@ static void share_elements(nest_printer *at, int threads)
     int64_t elements = 1;
     for (int level = 0; level < loops->rank; level++)
         elements = ar_times(elements, loops->sizes[level] < 0 ? GUESSED_SIZE : loops->sizes[level]);
-    while (2 * at->lanes <= ar_min(threads, loops->most[at->shared_level]) &&
+    while (at->lanes <= ar_min(threads, loops->most[at->shared_level]) / 2 &&
            (ar_times(elements, at->lanes) < THREADS_WANTED || (follows_memory && at->lanes < WARP)))
         at->lanes *= 2;
 }
