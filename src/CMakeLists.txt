@@ -36,7 +36,8 @@ target_compile_definitions(anyrnn_core PRIVATE ANYRNN_BUILDING_SHARED)
 set(objects $<TARGET_OBJECTS:anyrnn_core>)
 
 # What runs only while a graph is compiled is built for size, so that a program that streams is small.
-file(GLOB compiling graph/*.c plan/*.c tile/*.c layer/*.c device/cpu/*compile.c)
+file(GLOB compiling graph/*.c plan/*.c tile/*.c layer/*.c device/cpu/*compile.c
+  device/cpu/merge.c)
 list(FILTER compiling EXCLUDE REGEX "/(graph/shape|layer/call|layer/parameters|layer/stream)\\.c$")
 set_property(SOURCE ${compiling} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux) # Windows's longjmp needs the tables

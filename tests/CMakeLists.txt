@@ -92,7 +92,10 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROSSCOMPILING)
   return() # the rest needs Linux itself
 endif()
 
-add_test_programs(huge real_time teams)
+add_test_programs(huge real_time sharing teams)
+target_link_libraries(test_sharing PRIVATE anyrnn_roomy_machine anyrnn_flags)
+target_link_options(test_sharing PRIVATE
+  LINKER:--wrap=ar_do_pieces,--wrap=sched_getcpu,--wrap=sched_setaffinity)
 target_link_libraries(test_teams PRIVATE anyrnn_roomy_machine)
 set_tests_properties(huge PROPERTIES LABELS slow)
 foreach(call malloc calloc realloc aligned_alloc free pthread_mutex_lock pthread_mutex_trylock)
@@ -129,5 +132,5 @@ add_subdirectory(faults)
 add_subdirectory(fuzz)
 
 # For ThreadSanitizer: build this target, and run the tests with this label.
-add_custom_target(thread_tests DEPENDS test_crowds test_invokers)
-set_tests_properties(invokers PROPERTIES LABELS threads)
+add_custom_target(thread_tests DEPENDS test_crowds test_invokers test_sharing)
+set_tests_properties(invokers sharing PROPERTIES LABELS threads)

@@ -49,6 +49,51 @@ static void negate(layer_problem *problem, double *values, size_t count)
     problem_solve(problem);
 }
 
+static void assert_rows_keep_their_bits(anyrnn_device *device, anyrnn_cell cell, int64_t width)
+{
+    enum { STEPS = 3, ROWS = 11, WIDEST = 300 };
+    static float input[ROWS * STEPS * WIDEST], together[ROWS * STEPS * WIDEST],
+        apart[ROWS * STEPS * WIDEST], parameters[4 * WIDEST * (2 * WIDEST + 2)];
+    anyrnn_layer_options options = {
+        .size = sizeof options, .cell = cell, .input_size = width, .hidden_size = width};
+    anyrnn_layer *layer = NULL;
+    ASSERT_OK(anyrnn_layer_create(device, &options, &layer, &test_error));
+    ASSERT_OK(anyrnn_layer_initialize(layer, parameters, 1, &test_error));
+    ASSERT_OK(anyrnn_layer_freeze(layer, parameters, &test_error));
+    for (size_t i = 0; i < COUNT_OF(input); i++)
+        input[i] = (float)(i % 41) / 20 - 1;
+    anyrnn_call call = {.size = sizeof call,
+                        .steps = STEPS,
+                        .batch = ROWS,
+                        .input = input,
+                        .output = together,
+                        .layout = ANYRNN_BATCH_MAJOR};
+    ASSERT_OK(anyrnn_layer_forward(layer, &call, &test_error));
+    for (call.batch = 1; call.batch <= 7; call.batch++) {
+        call.input = input + (ROWS - call.batch) * STEPS * width;
+        call.output = apart;
+        ASSERT_OK(anyrnn_layer_forward(layer, &call, &test_error));
+        assert_memory_equal(apart, together + (ROWS - call.batch) * STEPS * width,
+                            (size_t)(call.batch * STEPS * width) * sizeof(float));
+    }
+    anyrnn_layer_destroy(layer);
+}
+
+/* One row has a kernel of its own, and each taller batch another tile. */
+TEST(a_frozen_layer_gives_a_row_the_same_bits_in_any_batch)
+{
+    static const int64_t widths[] = {1, 20, 40, 70, 100, 300};
+    device_list list = {0};
+    open_each_isa(&list, 2);
+    for (size_t d = 0; d < list.count; d++) {
+        for (size_t w = 0; w < COUNT_OF(widths); w++) {
+            assert_rows_keep_their_bits(list.devices[d], ANYRNN_LSTM, widths[w]);
+            assert_rows_keep_their_bits(list.devices[d], ANYRNN_RNN_TANH, widths[w]);
+        }
+    }
+    close_devices(&list);
+}
+
 TEST(weights_changed_in_place_are_seen)
 {
     layer_problem *problem = problem_create(wide_case());
@@ -204,6 +249,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_same_call_gives_the_same_bits),
+        cmocka_unit_test(a_frozen_layer_gives_a_row_the_same_bits_in_any_batch),
         cmocka_unit_test(weights_changed_in_place_are_seen),
         cmocka_unit_test(a_layer_can_be_frozen_again_and_thawed),
         cmocka_unit_test(one_layer_and_tape_serve_calls_of_any_kind),

@@ -35,6 +35,7 @@ static struct {
     pthread_mutex_t sleep_lock;
     pthread_cond_t wake;
     atomic_int sleepers;
+    atomic_int wakers_processor;
 } pool = {.owner = PTHREAD_MUTEX_INITIALIZER,
           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER};
@@ -55,6 +56,34 @@ int ar_processor_count(void)
 #endif
 }
 
+/* Linux may start or wake a thread on its waker's processor while others are idle, above all in a
+ * virtual machine. Two that wait for each other then look like one thread's load, and stay there.
+ */
+static _Thread_local bool is_worker;
+
+static void note_wakers_processor(void)
+{
+#ifdef __linux__
+    atomic_store(&pool.wakers_processor, sched_getcpu());
+#endif
+}
+
+/* The host's threads are left where they are. */
+static void leave_wakers_processor(void)
+{
+#ifdef __linux__
+    int shared = atomic_load(&pool.wakers_processor);
+    cpu_set_t allowed;
+    if (!is_worker || shared < 0 || sched_getcpu() != shared ||
+        sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(shared, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}
+
 int64_t ar_nanoseconds(void)
 {
     struct timespec now;
@@ -64,7 +93,7 @@ int64_t ar_nanoseconds(void)
 
 static bool changes_soon(atomic_uint *word, unsigned old)
 {
-    for (int i = 0; i < 128; i++) {
+    for (int i = 0; i < 16; i++) {
         if (atomic_load_explicit(word, memory_order_acquire) != old)
             return true;
 #if defined(__x86_64__) || defined(__i386__)
@@ -76,14 +105,23 @@ static bool changes_soon(atomic_uint *word, unsigned old)
     return false;
 }
 
-static bool spin_for_change(atomic_uint *word, unsigned old, int64_t ns)
+static bool spin_for_change(atomic_uint *word, unsigned old, int64_t ns, idle_work *idle,
+                            void *context)
 {
-    if (changes_soon(word, old))
-        return true;
-    for (int64_t start = ar_nanoseconds(); ar_nanoseconds() - start < ns;)
+    enum { LOOKS_FOR_EACH_CLOCK = 8 };
+    int64_t start = 0;
+    for (int looks = 1;; looks++) {
+        while (idle && idle(context))
+            start = 0;
         if (changes_soon(word, old))
             return true;
-    return false;
+        if (looks % LOOKS_FOR_EACH_CLOCK != 0)
+            continue;
+        int64_t now = ar_nanoseconds();
+        start = start ? start : now;
+        if (now - start >= ns)
+            return false;
+    }
 }
 
 /* Returns the nanoseconds slept. */
@@ -97,6 +135,7 @@ static int64_t sleep_for_change(atomic_uint *word, unsigned old)
         pthread_cond_wait(&pool.wake, &pool.sleep_lock);
     atomic_fetch_sub(&pool.sleepers, 1);
     pthread_mutex_unlock(&pool.sleep_lock);
+    leave_wakers_processor();
     return ar_nanoseconds() - start;
 }
 
@@ -104,9 +143,23 @@ static void wake_sleepers(void)
 {
     if (atomic_load(&pool.sleepers) == 0)
         return;
+    note_wakers_processor();
     pthread_mutex_lock(&pool.sleep_lock);
     pthread_cond_broadcast(&pool.wake);
     pthread_mutex_unlock(&pool.sleep_lock);
+}
+
+int64_t ar_wait_for_change(atomic_uint *word, unsigned old, idle_work *idle, void *context)
+{
+    if (spin_for_change(word, old, BARRIER_SPIN_NS, idle, context))
+        return 0;
+    return BARRIER_SPIN_NS + sleep_for_change(word, old);
+}
+
+void ar_advance(atomic_uint *word)
+{
+    atomic_fetch_add(word, 1);
+    wake_sleepers();
 }
 
 /* Returns whether this was the last member, which lets the others go. */
@@ -115,26 +168,25 @@ static bool arrive(thread_barrier *barrier, int members)
     if (atomic_fetch_add(&barrier->arrived, 1) + 1 < members)
         return false;
     atomic_store_explicit(&barrier->arrived, 0, memory_order_relaxed);
-    atomic_fetch_add(&barrier->round, 1);
-    wake_sleepers();
+    ar_advance(&barrier->round);
     return true;
 }
 
-int64_t ar_barrier_wait(thread_barrier *barrier, int members)
+int64_t ar_barrier_wait(thread_barrier *barrier, int members, idle_work *idle, void *context)
 {
     if (members == 1)
         return 0;
     unsigned round = atomic_load_explicit(&barrier->round, memory_order_acquire);
-    if (arrive(barrier, members) || spin_for_change(&barrier->round, round, BARRIER_SPIN_NS))
-        return 0;
-    return BARRIER_SPIN_NS + sleep_for_change(&barrier->round, round);
+    return arrive(barrier, members) ? 0 : ar_wait_for_change(&barrier->round, round, idle, context);
 }
 
 static void *serve(void *argument)
 {
     worker *self = argument;
+    is_worker = true;
+    leave_wakers_processor();
     for (unsigned done = 0;; done++) {
-        if (!spin_for_change(&self->jobs, done, IDLE_SPIN_NS)) {
+        if (!spin_for_change(&self->jobs, done, IDLE_SPIN_NS, NULL, NULL)) {
             atomic_store(&self->is_awake, false);
             sleep_for_change(&self->jobs, done);
         }
@@ -167,6 +219,7 @@ static void start_workers(int wanted)
     for (; pool.started < wanted; pool.started++) {
         worker *fresh = &workers[pool.started];
         atomic_store(&fresh->jobs, 0);
+        note_wakers_processor();
         if (create_thread(fresh) != 0)
             return;
     }
@@ -208,7 +261,7 @@ void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, voi
     int count = threads <= pool.started ? threads : pool.started + 1;
     post_job(work, context, count);
     work(context, 0, count);
-    ar_barrier_wait(&pool.finished, count);
+    ar_barrier_wait(&pool.finished, count, NULL, NULL);
     pthread_mutex_unlock(&pool.owner);
 }
 

@@ -35,13 +35,22 @@ void ar_parallel(const lent_threads *lent, int threads, parallel_work *work, voi
  * come so quickly that waking them will pay. */
 bool ar_pool_is_ready(int threads);
 
+/* Something to do while waiting. Returns whether it found any. */
+typedef bool idle_work(void *context);
+
+/* Spins, doing `idle` if that is given, and sleeps once it has had nothing to do for a while.
+ * Returns the nanoseconds of that last wait if it came to sleeping, else 0. */
+int64_t ar_wait_for_change(atomic_uint *word, unsigned old, idle_work *idle, void *context);
+/* Adds one, and wakes those who wait. */
+void ar_advance(atomic_uint *word);
+
 /* All zero to begin with. */
 typedef struct thread_barrier {
     _Alignas(CACHE_LINE) atomic_int arrived;
     atomic_uint round;
 } thread_barrier;
 
-/* Spins, then sleeps. Returns the nanoseconds waited if it came to sleeping, else 0. */
-int64_t ar_barrier_wait(thread_barrier *barrier, int members);
+/* Waits and returns as ar_wait_for_change does. */
+int64_t ar_barrier_wait(thread_barrier *barrier, int members, idle_work *idle, void *context);
 
 #endif

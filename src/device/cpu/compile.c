@@ -1,6 +1,7 @@
 /* compile.c: works out the strides, registers and panels of a plan's loops. */
 #include "base/types.h"
 #include "device/cpu/executable.h"
+#include "device/cpu/merge.h"
 
 /* A tile of one value. With a dozen alive at once, they fit the L1 cache. */
 enum { TILE_BYTES = 2048 };
@@ -15,6 +16,7 @@ typedef struct compiler {
     cpu_loop *loop;
     plan_part part;
     int *last_use; /* by value: an instruction of the kernel at hand */
+    int *uses;     /* by value, for merging */
 } compiler;
 
 static prepared reserve_prepared(compiler *pass, const plan_array *source, int64_t bytes)
@@ -35,6 +37,7 @@ static cpu_value lay_out_value(compiler *pass, const plan_value *value)
         laid.stride = laid.lines * LINE;
     else /* an odd stride spreads a column of rows over all the sets of the cache */
         laid.stride = (laid.lines | 1) * LINE;
+    pass->loop->has_states |= value->place == PLACE_STATE;
     pass->loop->profile.widest = ar_max(pass->loop->profile.widest, laid.lines);
     return laid;
 }
@@ -107,12 +110,14 @@ static void allocate_registers(compiler *pass, const fused_kernel *kernel, int64
 static double compile_fused(compiler *pass, cpu_step *step)
 {
     fused_kernel *kernel = &step->fused;
-    kernel->count = step->plan->instructions.count;
+    merged_list merged =
+        ar_merge_instructions(pass->scope, pass->loop->plan, step->plan, pass->uses);
+    kernel->count = merged.count;
     kernel->instructions = AR_NEW(pass->scope, vector_instruction, kernel->count);
     int64_t widest = 1;
     double lines = 0;
     for (int i = 0; i < kernel->count; i++) {
-        kernel->instructions[i] = compile_instruction(pass, &step->plan->instructions.items[i]);
+        kernel->instructions[i] = compile_instruction(pass, &merged.items[i]);
         widest = ar_max(widest, kernel->instructions[i].lines);
         lines += (double)kernel->instructions[i].lines;
     }
@@ -166,7 +171,8 @@ static double compile_product(compiler *pass, cpu_step *step, bool recurrent)
         kernel->addends[i] = operand_of(pass->loop, results[i].addend);
     }
     divide_depth(pass, step->plan, kernel);
-    int64_t bytes = ar_times(ar_times(kernel->lines * LINE, kernel->result_count), kernel->depth);
+    int64_t bytes =
+        ar_times(ar_times(kernel->lines, kernel->result_count), ar_panel_bytes(kernel->depth));
     step->panels = reserve_prepared(pass, &results[0].matrix, bytes);
     return count_matrix(pass, bytes, recurrent);
 }
@@ -196,6 +202,27 @@ static void compile_step(compiler *pass, cpu_step *step, bool recurrent)
     pass->loop->profile.recurrent_token_ns += recurrent ? ns : 0;
 }
 
+static void list_saved_values(compiler *pass)
+{
+    const plan_loop *planned = pass->loop->plan;
+    int_list *lists = pass->loop->saved_values =
+        AR_NEW(pass->scope, int_list, planned->stages.count);
+    bool *is_listed = AR_NEW(pass->scope, bool, planned->values.count);
+    for (int i = 0; i < planned->stages.count; i++) {
+        const plan_stage *stage = &planned->stages.items[i];
+        for (int s = stage->first_step; s < stage->end_step; s++) {
+            const plan_step *step = &planned->steps.items[s];
+            for (int j = 0; j < step->reads.count + step->writes.count; j++) {
+                int value = j < step->reads.count ? step->reads.items[j]
+                                                  : step->writes.items[j - step->reads.count];
+                if (planned->values.items[value].place == PLACE_TOKENS && !is_listed[value])
+                    AR_APPEND(pass->scope, lists[i], value);
+                is_listed[value] = true;
+            }
+        }
+    }
+}
+
 static void compile_loop(compiler *pass, const plan_loop *planned)
 {
     cpu_loop *loop = pass->loop;
@@ -203,6 +230,7 @@ static void compile_loop(compiler *pass, const plan_loop *planned)
     loop->values = AR_NEW(pass->scope, cpu_value, planned->values.count);
     loop->steps = AR_NEW(pass->scope, cpu_step, planned->steps.count);
     pass->last_use = AR_NEW(pass->scope, int, planned->values.count);
+    pass->uses = AR_NEW(pass->scope, int, planned->values.count);
     for (int v = 0; v < planned->values.count; v++)
         loop->values[v] = lay_out_value(pass, &planned->values.items[v]);
     for (int s = 0; s < planned->steps.count; s++)
@@ -212,6 +240,7 @@ static void compile_loop(compiler *pass, const plan_loop *planned)
         for (int s = stage->first_step; s < stage->end_step; s++)
             compile_step(pass, &loop->steps[s], stage->recurrent);
     }
+    list_saved_values(pass);
     ar_place_barriers(pass->scope, loop);
 }
 

@@ -79,15 +79,16 @@ static void close_cpu(anyrnn_device *device)
 }
 
 /* ---- A team is only as fast as its slowest member. When other programs keep taking its
- * processors, calls do without teams for a while, which changes no result. */
+ * processors, calls do without teams and helpers for a while, which changes no result. */
 
-enum { TELLING_SLEEPS = 3, RETREAT_FACTOR = 8, LONGEST_RETREAT_NS = 2000000000 };
+enum { TELLING_SLEEPS = 3, MOST_STRIKES = 4, LONGEST_RETREAT_NS = 2000000000 };
 static atomic_llong crowded_until;
+static atomic_int strikes; /* stalled calls in a row */
 
 static bool has_teams(const cpu_run *run)
 {
     for (int w = 0; w < run->waves->count; w++)
-        if (run->wave_schedules[w].team_size > 1)
+        if (run->wave_schedules[w].team_size > 1 || run->wave_schedules[w].shares)
             return true;
     return false;
 }
@@ -97,8 +98,23 @@ static void disband_teams(cpu_run *run)
     run->threads = 1;
     for (int w = 0; w < run->waves->count; w++) {
         run->wave_schedules[w].team_size = 1;
+        run->wave_schedules[w].shares = false;
         run->threads = (int)ar_max(run->threads, run->wave_schedules[w].teams);
     }
+}
+
+/* One stalled call may be chance. From the second on, the retreat is 2, 4 and then 8 times as long
+ * as the call. */
+static void judge_crowding(cpu_run *run, int64_t start)
+{
+    int64_t ns = atomic_load(&run->sleeps) < TELLING_SLEEPS ? 0 : ar_nanoseconds() - start;
+    bool has_stalled = ns > 0 && atomic_load(&run->slept_ns) > ns * (run->threads - 1) / 2;
+    int before = atomic_load(&strikes);
+    int count = has_stalled ? (int)ar_min(before + 1, MOST_STRIKES) : 0;
+    if (count != before)
+        atomic_store(&strikes, count);
+    if (count > 1)
+        atomic_store(&crowded_until, start + ns + ar_min(ns << (count - 1), LONGEST_RETREAT_NS));
 }
 
 /* Less work than this is over before a sleeping thread could join in. */
@@ -112,15 +128,13 @@ static void run_threads(cpu_run *run)
         run->threads = 1;
     bool is_watched = run->threads > 1 && has_teams(run);
     int64_t start = is_watched ? ar_nanoseconds() : 0;
-    if (is_watched && start < atomic_load(&crowded_until))
+    if (is_watched && start < atomic_load(&crowded_until)) {
         disband_teams(run);
+        is_watched = false;
+    }
     ar_parallel(lent, run->threads, ar_run_waves, run);
-    if (atomic_load(&run->sleeps) < TELLING_SLEEPS)
-        return;
-    int64_t end = ar_nanoseconds();
-    if (atomic_load(&run->slept_ns) > (end - start) * (run->threads - 1) / 2)
-        atomic_store(&crowded_until,
-                     end + ar_min(RETREAT_FACTOR * (end - start), LONGEST_RETREAT_NS));
+    if (is_watched)
+        judge_crowding(run, start);
 }
 
 static char *address_of(const cpu_run *run, const workspace *memory, int index)

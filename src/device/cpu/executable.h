@@ -48,6 +48,8 @@ typedef struct cpu_loop {
     const plan_loop *plan;
     cpu_value *values;
     cpu_step *steps;
+    int_list *saved_values; /* by stage: those of PLACE_TOKENS that it is the first to touch */
+    bool has_states;
     int64_t prepared_bytes, partial_bytes, register_bytes;
     loop_profile profile;
 } cpu_loop;

@@ -7,6 +7,7 @@
 #define AR_CPU_KERNELS_H
 
 #include "base/memory.h"
+#include "base/sharing.h"
 #include "base/sizes.h"
 #include "plan/plan.h"
 
@@ -29,10 +30,26 @@ typedef struct operand {
     int64_t advance; /* bytes from line to line; 0 if the width is 1 */
 } operand;
 
+/* Memory that later steps will touch, as the addresses of pairs of lines. A product leaves the way
+ * to memory idle, so its tiles fetch these as they go. They stay at `last`, which is a dummy. */
+typedef struct fetch_list {
+    uintptr_t *next, *last;
+} fetch_list;
+
+/* A tile of fewer rows is limited by its loads, and fetches nothing. */
+enum { FEWEST_FETCHING_ROWS = 5 };
+
+/* What a product may be given besides its operands. Neither changes a result. */
+typedef struct product_extras {
+    fetch_list *fetches;
+    work_offer *offer; /* through which other threads can help */
+} product_extras;
+
 /* Where a thread finds the values. Moving on by a step changes `rows` alone. */
 typedef struct cpu_frame {
     char **origins;
     int64_t rows[PLACE_COUNT];
+    product_extras extras;
 } cpu_frame;
 
 static inline char *ar_address(const cpu_frame *frame, const operand *of)
@@ -87,6 +104,12 @@ typedef struct product_block {
     product_segment segments[MOST_SEGMENTS];
 } product_block;
 
+/* An odd number of lines spreads the panels that a tile reads together over the cache's sets. */
+static inline int64_t ar_panel_bytes(int64_t depth)
+{
+    return ar_times(depth | 1, LINE);
+}
+
 typedef struct product_kernel {
     int64_t lines, depth;
     int result_count, block_count;
@@ -121,6 +144,7 @@ typedef struct row_sum {
     int64_t pitch, a_stride, b_stride; /* bytes */
     int64_t rows, height, width;
     bool overwrites;
+    product_extras extras;
 } row_sum;
 
 /* Between consecutive padded rows and the rows of a dense array at `positions`. */
@@ -146,6 +170,8 @@ typedef struct cpu_kernels {
      * before left in cache. */
     void (*multiply)(const product_kernel *kernel, const char *panels, const cpu_frame *frame,
                      int64_t rows, team_seat seat, bool backwards);
+    void (*multiply_row)(const product_kernel *kernel, const char *panels, const cpu_frame *frame,
+                         team_seat seat, bool backwards);
     void (*multiply_unpacked)(const unpacked_product *product);
     void (*pack)(const matrix_packing *packing);
     void (*outer)(const row_sum *sum);

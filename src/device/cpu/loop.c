@@ -19,12 +19,13 @@ int64_t ar_team_bytes(const cpu_loop *loop, const task_schedule *schedule)
     return bytes;
 }
 
-/* The registers, then the chunk's three lists, then the frame's origins. */
+/* The registers, the chunk's three lists, the frame's origins, and the two lists of fetches. */
 int64_t ar_thread_bytes(const cpu_loop *loop, const task_schedule *schedule)
 {
     int64_t lists = (3 * schedule->chunk_rows + 1) * (int64_t)sizeof(int64_t);
     int64_t origins = loop->plan->values.count * (int64_t)sizeof(char *);
-    return ar_plus(loop->register_bytes, ar_round_up(lists + origins, LINE));
+    int64_t fetches = schedule->fetches_ahead ? 2 * MOST_FETCHES * (int64_t)sizeof(uintptr_t) : 0;
+    return ar_plus(loop->register_bytes, ar_round_up(lists + origins + fetches, LINE));
 }
 
 static void lay_out_frame(loop_job *job)
@@ -34,7 +35,8 @@ static void lay_out_frame(loop_job *job)
     job->chunk.times = job->chunk.starts + job->schedule->chunk_rows + 1;
     job->chunk.positions = job->chunk.times + job->schedule->chunk_rows;
     char **origins = (char **)(job->chunk.positions + job->schedule->chunk_rows);
-    job->frame = (cpu_frame){.origins = origins};
+    job->frame = (cpu_frame){.origins = origins, .extras.offer = job->offer};
+    job->fetch_memory = (uintptr_t *)(origins + loop->plan->values.count);
 
     char *unused = job->team_memory;
     for (int v = 0; v < loop->plan->values.count; v++) {
@@ -53,11 +55,9 @@ static void lay_out_frame(loop_job *job)
 
 void ar_wait_for_team(loop_job *job)
 {
-    int64_t slept = job->seat.members > 1 ? ar_barrier_wait(job->barrier, job->seat.members) : 0;
-    if (slept) {
-        atomic_fetch_add(&job->run->slept_ns, slept);
-        atomic_fetch_add(&job->run->sleeps, 1);
-    }
+    if (job->seat.members > 1)
+        ar_note_sleep(job->run, ar_barrier_wait(job->barrier, job->seat.members,
+                                                job->offer ? ar_help : NULL, &job->team_offers));
 }
 
 static void wait_for_memory(loop_job *job)
@@ -67,16 +67,24 @@ static void wait_for_memory(loop_job *job)
     job->memory_is_busy = false;
 }
 
+static void run_product(const loop_job *job, const cpu_step *step, int64_t rows, bool backwards)
+{
+    const cpu_kernels *kernels = job->run->compiled->kernels;
+    const char *panels = ar_prepared_at(job->run, job->schedule, step->panels);
+    if (job->schedule->has_few_tokens && ar_skips_packing(job->run, job->schedule, step))
+        ar_multiply_unpacked(job, step, rows);
+    else if (rows == 1)
+        kernels->multiply_row(step->product, panels, &job->frame, job->seat, backwards);
+    else
+        kernels->multiply(step->product, panels, &job->frame, rows, job->seat, backwards);
+}
+
 static void run_step(loop_job *job, const cpu_step *step, int64_t rows, bool backwards)
 {
     const cpu_kernels *kernels = job->run->compiled->kernels;
     team_seat seat = job->seat;
-    if (step->product && job->schedule->has_few_tokens &&
-        ar_skips_packing(job->run, job->schedule, step))
-        ar_multiply_unpacked(job, step, rows);
-    else if (step->product)
-        kernels->multiply(step->product, ar_prepared_at(job->run, job->schedule, step->panels),
-                          &job->frame, rows, seat, backwards);
+    if (step->product)
+        run_product(job, step, rows, backwards);
     else if (step->splits_rows)
         kernels->fuse(&step->fused, &job->frame, ar_share(rows, seat.member, seat.members),
                       (team_seat){0, 1});
@@ -106,8 +114,10 @@ static void run_stage_on(loop_job *job, const plan_stage *stage, span tokens, bo
 
 /* A state has two copies. That at the boundary before step s is copy s % 2, whichever way it runs.
  */
-static void run_recurrence(loop_job *job, const plan_stage *stage)
+static void run_recurrence(loop_job *job, int index)
 {
+    const plan_stage *stage = &job->loop->plan->stages.items[index];
+    bool fetches = job->schedule->fetches_ahead && job->loop->saved_values[index].count > 0;
     const token_chunk *chunk = &job->chunk;
     bool reverse = job->loop->plan->reverse;
     int64_t copy_rows = job->schedule->group_rows;
@@ -118,6 +128,8 @@ static void run_recurrence(loop_job *job, const plan_stage *stage)
         job->frame.rows[PLACE_NEXT] = (1 - copy) * copy_rows;
         job->frame.rows[PLACE_STEP] = job->seat.members > 1 ? copy * copy_rows : 0;
         span tokens = {chunk->starts[step], chunk->starts[step + 1] - chunk->starts[step]};
+        if (fetches && tokens.count >= FEWEST_FETCHING_ROWS)
+            job->frame.extras.fetches = ar_list_for_step(job, index, tokens);
         run_stage_on(job, stage, tokens, copy);
         if (job->group.scan->reset)
             ar_apply_resets(job, stage, step);
@@ -134,24 +146,35 @@ static void for_wanted_steps(loop_job *job, step_kind kind,
             action(job, &loop->steps.items[s]);
 }
 
-static void run_group(loop_job *job)
+static void run_chunk(loop_job *job)
+{
+    const plan_loop *loop = job->loop->plan;
+    fetch_list *fetches = job->schedule->fetches_ahead ? ar_list_for_chunk(job) : NULL;
+    wait_for_memory(job);
+    for (int i = 0; i < loop->stages.count; i++) {
+        job->frame.extras.fetches = fetches;
+        if (loop->stages.items[i].recurrent)
+            run_recurrence(job, i);
+        else
+            run_stage_on(job, &loop->stages.items[i], (span){0, job->chunk.tokens}, false);
+    }
+    ar_end_chunk_sums(job);
+    job->memory_is_busy = true;
+}
+
+static void run_group(loop_job *job, bool is_first_slice)
 {
     const plan_loop *loop = job->loop->plan;
     wait_for_memory(job);
     for_wanted_steps(job, STEP_INITIAL, ar_run_move);
-    if (job->group.scan->sorted)
+    if (job->group.scan->sorted && is_first_slice)
         for_wanted_steps(job, STEP_WRITE, ar_zero_padding);
     job->chunk.steps = 0;
     while (ar_next_chunk(&job->group, &job->chunk, loop->reverse, job->schedule->chunk_rows)) {
-        wait_for_memory(job);
-        for (int i = 0; i < loop->stages.count; i++) {
-            if (loop->stages.items[i].recurrent)
-                run_recurrence(job, &loop->stages.items[i]);
-            else
-                run_stage_on(job, &loop->stages.items[i], (span){0, job->chunk.tokens}, false);
-        }
-        ar_end_chunk_sums(job);
-        job->memory_is_busy = true;
+        if (job->chunks_to_skip-- > 0)
+            continue;
+        run_chunk(job);
+        job->chunks_to_skip = job->schedule->slices - 1;
     }
     for_wanted_steps(job, STEP_FINAL, ar_run_move);
     job->memory_is_busy = true;
@@ -164,9 +187,10 @@ void ar_run_lane(loop_job *job)
     lay_out_frame(job);
     job->has_summed = false;
     job->chunks_in_subtotal = 0;
-    for (int64_t group = job->lane; group < scan->groups; group += scan->lanes) {
+    job->chunks_to_skip = job->lane / scan->lanes;
+    for (int64_t group = job->lane % scan->lanes; group < scan->groups; group += scan->lanes) {
         ar_open_group(&job->group, scan, group, loop->reverse);
-        run_group(job);
+        run_group(job, job->lane < scan->lanes);
     }
     ar_end_lane_sums(job);
 }

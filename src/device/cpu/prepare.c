@@ -13,13 +13,14 @@ static void pack_matrices(const cpu_run *run, const cpu_loop *loop, const cpu_st
         const plan_result *result = &step->plan->results.items[r];
         plan_array matrix = result->matrix;
 
-        matrix_packing packing = {.panel = panels + (first_panel + r) * kernel->depth * LINE,
-                                  .panel_step = kernel->result_count * kernel->depth * LINE,
-                                  .type = ar_array_type(run, &matrix),
-                                  .width = columns.count,
-                                  .depth_stride = result->transposed ? 1 : matrix.pitch,
-                                  .width_stride = result->transposed ? matrix.pitch : 1,
-                                  .fills_line = width == 1};
+        matrix_packing packing = {
+            .panel = panels + (first_panel + r) * ar_panel_bytes(kernel->depth),
+            .panel_step = kernel->result_count * ar_panel_bytes(kernel->depth),
+            .type = ar_array_type(run, &matrix),
+            .width = columns.count,
+            .depth_stride = result->transposed ? 1 : matrix.pitch,
+            .width_stride = result->transposed ? matrix.pitch : 1,
+            .fills_line = width == 1};
         for (int t = 0; t < step->plan->terms.count; t++) {
             plan_term term = step->plan->terms.items[t];
             packing.corner = ar_matrix_corner(run, result, term.depth, columns.first);

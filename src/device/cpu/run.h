@@ -2,8 +2,9 @@
  *
  * Work is split three ways, the cheapest first. The tasks of a wave, and the *lanes* of a loop
  * (sets of batch rows), are *jobs* that need no barrier. A job that is left with several threads
- * has them work as a *team* on its columns. Only the lanes affect any bits, so a call gives the
- * same result however many of its threads turn up. */
+ * has them work as a *team* on its columns. A thread that is ahead helps with the others' products.
+ * Only the lanes affect any bits, so a call gives the same result however many of its threads turn
+ * up. */
 #ifndef AR_CPU_RUN_H
 #define AR_CPU_RUN_H
 
@@ -14,8 +15,10 @@
 
 typedef struct task_schedule {
     int64_t jobs;        /* 0 if the call doesn't want it */
+    int64_t slices;      /* the jobs of one lane, which share out its chunks */
     bool is_minor;       /* small beside the others of its wave */
     bool has_few_tokens; /* too few to pay for packing */
+    bool fetches_ahead;  /* see fetches.c */
     double ns;
     int64_t group_rows, chunk_rows;
     int64_t chunks_per_subtotal; /* 0 if a lane is short enough to do without: see sums.c */
@@ -25,6 +28,7 @@ typedef struct task_schedule {
 typedef struct wave_schedule {
     int teams, team_size; /* no teams if there is nothing to do */
     bool prepares, gathers_partials;
+    bool shares; /* threads that would wait take pieces of the others' products */
     int64_t team_offset, team_bytes, thread_offset, thread_bytes;
 } wave_schedule;
 
@@ -49,10 +53,11 @@ typedef struct cpu_run {
     int64_t *offsets; /* by buffer, within its home; NONE if it has the caller's memory or none */
     char **buffers;
     thread_barrier *barriers; /* one for each team, then one for all threads */
+    work_offer *offers;       /* by thread */
 
     char *wave_scratch;
     int64_t wave_offset;
-    atomic_llong slept_ns; /* at teams' barriers */
+    atomic_llong slept_ns; /* at teams' barriers, or for helpers */
     atomic_int sleeps;
 } cpu_run;
 
@@ -67,9 +72,12 @@ typedef struct loop_job {
     cpu_run *run;
     const cpu_loop *loop;
     const task_schedule *schedule;
-    int64_t lane;
+    int64_t lane;           /* counts on through the slices */
+    int64_t chunks_to_skip; /* they are other slices' */
     team_seat seat;
     thread_barrier *barrier;
+    work_offer *offer; /* NULL unless the wave shares */
+    offer_list team_offers;
     char *team_memory, *thread_memory;
     bool memory_is_busy; /* the team may still be reading what the last chunk wrote */
 
@@ -78,7 +86,14 @@ typedef struct loop_job {
     int64_t chunks_in_subtotal;
     row_group group;
     token_chunk chunk;
+    fetch_list chunk_fetches, step_fetches;
+    uintptr_t *fetch_memory;
 } loop_job;
+
+/* fetches.c: what the products of a chunk's wide stages fetch, and those of one recurrent step. */
+enum { MOST_FETCHES = 2048 }; /* in each list, with its dummy */
+fetch_list *ar_list_for_chunk(loop_job *job);
+fetch_list *ar_list_for_step(loop_job *job, int stage, span tokens);
 
 /* loop.c */
 int64_t ar_team_bytes(const cpu_loop *loop, const task_schedule *schedule);
@@ -117,6 +132,14 @@ double ar_contraction_ns(const node *operation, const int64_t *dimensions);
 void ar_run_contraction(const loop_job *job, const plan_task *task);
 int64_t ar_strided_product_bytes(const cpu_run *run, const plan_task *task);
 void ar_run_strided_product(const loop_job *job, const plan_task *task);
+
+static inline void ar_note_sleep(cpu_run *run, int64_t ns)
+{
+    if (ns > 0) {
+        atomic_fetch_add(&run->slept_ns, ns);
+        atomic_fetch_add(&run->sleeps, 1);
+    }
+}
 
 static inline bool ar_is_wanted(const cpu_run *run, output_set wanted)
 {

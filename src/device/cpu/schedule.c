@@ -5,9 +5,10 @@
 #include <string.h>
 
 enum {
-    /* Matrices up to this size stay in a core's L1 or L2 cache beside the rows. */
+    /* Matrices up to this size stay in a core's L1, L2 or L3 cache beside the rows. */
     L1_MATRIX_BYTES = 24 << 10,
     L2_MATRIX_BYTES = 320 << 10,
+    L3_MATRIX_BYTES = 8 << 20,
     /* Rows and tokens whose arithmetic hides the fetching of matrices that don't. */
     ROWS_TO_HIDE_FETCH = 12,
     TOKENS_TO_HIDE_FETCH = 384,
@@ -15,6 +16,8 @@ enum {
     FEW_TOKENS = 64,
     FEW_STEPS = 4,
     MOST_CHUNKS_IN_ONE_SUM = 256,
+    /* Arrays of fewer lines are likely to be in the cache. */
+    LINES_WORTH_FETCHING = 2048,
 };
 
 /* The least work that pays for another lane, for another thread if it is awake, and for another
@@ -22,6 +25,8 @@ enum {
 static const double lane_ns = 20000;
 static const double thread_ns = 4000;
 static const double team_step_ns = 1500;
+/* A shorter task leaves no lag that a helper could make up. */
+static const double sharing_ns = 200000;
 static const double matrix_bytes_per_ns = 60;
 
 static double loop_ns(const loop_profile *loop, const scan_tokens *scan)
@@ -58,8 +63,8 @@ static void choose_groups(const cpu_run *run, const scan_profile *profile, scan_
 static int64_t chunk_target(const loop_profile *loop)
 {
     if (loop->wide_bytes + loop->recurrent_bytes <= L1_MATRIX_BYTES)
-        return 16;
-    return loop->wide_bytes <= L2_MATRIX_BYTES ? 128 : TOKENS_TO_HIDE_FETCH;
+        return 64;
+    return loop->wide_bytes <= L3_MATRIX_BYTES ? 128 : TOKENS_TO_HIDE_FETCH;
 }
 
 static int64_t largest_team(const loop_profile *loop, const scan_tokens *scan, int threads)
@@ -70,6 +75,16 @@ static int64_t largest_team(const loop_profile *loop, const scan_tokens *scan, i
     double rows = (double)scan->count / (double)ar_max(1, ar_times(scan->longest, scan->groups));
     double step_ns = rows * loop->token_ns + (double)loop->recurrent_bytes / matrix_bytes_per_ns;
     return shares_in(step_ns, team_step_ns, most);
+}
+
+/* Where chunks don't depend on each other, threads do better with whole rows than as a team. */
+static int64_t count_slices(const cpu_loop *loop, const scan_tokens *scan,
+                            const task_schedule *task, int threads)
+{
+    if (loop->has_states || loop->partial_bytes > 0 || loop->profile.wide_bytes > L2_MATRIX_BYTES)
+        return 1;
+    int64_t chunks = scan->count / ar_max(1, task->chunk_rows) / scan->lanes;
+    return ar_max(1, ar_min(chunks, shares_in(task->ns, thread_ns, threads) / scan->lanes));
 }
 
 static int64_t claim(int64_t *used, int64_t bytes)
@@ -105,12 +120,15 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     }
     const cpu_loop *loop = &run->compiled->loops[planned->id];
     const scan_tokens *scan = &run->scans[planned->loop->scan->id];
-    task->jobs = scan->lanes;
     task->has_few_tokens = scan->count <= FEW_TOKENS && scan->longest <= FEW_STEPS;
     task->ns = loop_ns(&loop->profile, scan);
     task->group_rows = scan->groups ? ar_divide_up(scan->batch, scan->groups) : 0;
     task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),
                               ar_times(task->group_rows, scan->longest));
+    task->fetches_ahead = loop->profile.wide_bytes + loop->profile.recurrent_bytes > 0 &&
+                          ar_times(scan->count, loop->profile.widest) >= LINES_WORTH_FETCHING;
+    task->slices = count_slices(loop, scan, task, threads);
+    task->jobs = scan->lanes * task->slices;
     task->prepared_offset = claim(used, loop->prepared_bytes);
     int64_t chunks = scan->count / ar_max(1, task->chunk_rows) / scan->lanes;
     task->chunks_per_subtotal = chunks > MOST_CHUNKS_IN_ONE_SUM ? (int64_t)sqrt((double)chunks) : 0;
@@ -120,7 +138,7 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     wave->gathers_partials |= loop->partial_bytes > 0 && scan->lanes > 1;
     wave->team_bytes = ar_max(wave->team_bytes, ar_team_bytes(loop, task));
     wave->thread_bytes = ar_max(wave->thread_bytes, ar_thread_bytes(loop, task));
-    return largest_team(&loop->profile, scan, threads);
+    return task->slices > 1 ? 1 : largest_team(&loop->profile, scan, threads);
 }
 
 /* Returns the bytes of scratch. */
@@ -152,6 +170,9 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     wave->teams = (int)ar_min(major_jobs, useful);
     wave->team_size = (int)ar_min(team_size, useful / wave->teams);
     int busy = wave->teams * wave->team_size;
+    wave->shares = busy > 1 && longest_ns >= sharing_ns;
+    if (wave->shares)
+        memset(run->offers, 0, (size_t)threads * sizeof *run->offers);
     run->threads = busy > run->threads ? busy : run->threads;
     wave->team_offset = claim(&used, ar_times(wave->team_bytes, wave->teams));
     wave->thread_offset = claim(&used, ar_times(wave->thread_bytes, busy));
@@ -205,6 +226,7 @@ static int64_t place_tables(cpu_run *run, char *memory, int threads)
     const plan *planned = run->compiled->plan;
     int64_t used = 0;
     int64_t barriers = claim(&used, (threads + 1) * (int64_t)sizeof *run->barriers);
+    int64_t offers = claim(&used, threads * (int64_t)sizeof *run->offers);
     int64_t scans = claim(&used, planned->graph->scans.count * (int64_t)sizeof *run->scans);
     int64_t tasks = claim(&used, planned->task_count * (int64_t)sizeof *run->tasks);
     int64_t waves = claim(&used, run->waves->count * (int64_t)sizeof *run->wave_schedules);
@@ -212,6 +234,7 @@ static int64_t place_tables(cpu_run *run, char *memory, int threads)
     int64_t buffers = claim(&used, planned->buffers.count * (int64_t)sizeof *run->buffers);
     if (memory) {
         run->barriers = (thread_barrier *)(memory + barriers);
+        run->offers = (work_offer *)(memory + offers);
         run->scans = (scan_tokens *)(memory + scans);
         run->tasks = (task_schedule *)(memory + tasks);
         run->wave_schedules = (wave_schedule *)(memory + waves);

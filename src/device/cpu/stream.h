@@ -45,10 +45,6 @@ typedef struct quantised_row {
 /* Sums of this many products of 8 and 16 bits fit in 32. */
 enum { DEEPEST_INT8 = 512 };
 
-/* An activation of the first operand, times the second, perhaps plus the third. A small cell spends
- * its time waiting for each action's result, so two in one are quicker. */
-enum { FN_SIGMOID_TIMES = 256, FN_TANH_TIMES, FN_SIGMOID_TIMES_PLUS, FN_TANH_TIMES_PLUS };
-
 typedef struct stream_action stream_action;
 typedef void stream_routine(const stream_action *action, char *memory, int64_t row);
 

@@ -1,6 +1,8 @@
 /* stream_compile.c: gives a plan's values their places in a stream, and lists its actions. */
 #include "device/cpu/stream.h"
 
+#include "device/cpu/merge.h"
+
 /* A stream's memory starts with a line of zeros, and one for results that are only padding. */
 enum { ZEROS = 0, DISCARDED = CACHE_LINE, FIRST_CONSTANT = 2 * CACHE_LINE };
 
@@ -22,7 +24,7 @@ typedef struct compiler {
 
     const plan_loop *loop;
     stream_place *places;    /* by value */
-    int *uses;               /* likewise; a register's are all in one step */
+    int *uses;               /* likewise, for merging */
     const plan_step **leads; /* by step: the product that it has taken in, or NULL */
     bool *is_lead;           /* by step */
 } compiler;
@@ -134,52 +136,11 @@ static void add_instruction(compiler *pass, const plan_instruction *planned)
         add_action(pass, action, false);
 }
 
-/* The last activation whose result only instruction `at` reads, as one of its two factors; or NULL.
- */
-static plan_instruction *activation_before(const compiler *pass, plan_instruction *list, int at)
-{
-    enum { FARTHEST = 16 };
-    const plan_instruction *user = &list[at];
-    const plan_value *values = pass->loop->values.items;
-    if (user->function != ANYRNN_MULTIPLY && user->function != FN_MULTIPLY_ADD)
-        return NULL;
-    for (int i = at - 1; i >= 0 && i >= at - FARTHEST; i--) {
-        plan_instruction *each = &list[i];
-        int made = each->result;
-        if ((made == user->operands[0] || made == user->operands[1]) && pass->uses[made] == 1 &&
-            values[made].place == PLACE_REGISTER &&
-            (each->function == ANYRNN_SIGMOID || each->function == ANYRNN_TANH))
-            return each;
-    }
-    return NULL;
-}
-
-static void merge_into(plan_instruction *user, plan_instruction *activation)
-{
-    bool adds = user->function == FN_MULTIPLY_ADD;
-    user->function = activation->function == ANYRNN_TANH
-                         ? (adds ? FN_TANH_TIMES_PLUS : FN_TANH_TIMES)
-                         : (adds ? FN_SIGMOID_TIMES_PLUS : FN_SIGMOID_TIMES);
-    user->operands[1] = user->operands[user->operands[0] == activation->result];
-    user->operands[0] = activation->operands[0];
-    activation->function = NONE;
-}
-
 static void add_fused_step(compiler *pass, const plan_step *step)
 {
-    int count = step->instructions.count;
-    plan_instruction *list = AR_NEW(pass->scope, plan_instruction, count);
-    for (int i = 0; i < step->reads.count; i++)
-        pass->uses[step->reads.items[i]]++;
-    for (int i = 0; i < count; i++) {
-        list[i] = step->instructions.items[i];
-        plan_instruction *activation = activation_before(pass, list, i);
-        if (activation)
-            merge_into(&list[i], activation);
-    }
-    for (int i = 0; i < count; i++)
-        if (list[i].function != NONE)
-            add_instruction(pass, &list[i]);
+    merged_list merged = ar_merge_instructions(pass->scope, pass->loop, step, pass->uses);
+    for (int i = 0; i < merged.count; i++)
+        add_instruction(pass, &merged.items[i]);
 }
 
 static stream_place line_of(stream_place place, int64_t line)

@@ -115,7 +115,7 @@ static void pack_panels(const block_run *run)
                                        : rows_of(run, PRODUCT_B, depths, &run->columns);
     int64_t stride = matrix.pitch / run->real_bytes;
     run->kernels->pack(&(matrix_packing){
-        run->panels, depths->count * LINE, matrix.start,
+        run->panels, ar_panel_bytes(depths->count), matrix.start,
         run->real_bytes == sizeof(float) ? ANYRNN_FLOAT32 : ANYRNN_FLOAT64, depths->count,
         run->columns.count, is_transposed ? 1 : stride, is_transposed ? stride : 1});
 }
@@ -137,7 +137,7 @@ static void multiply_lines(const block_run *run, matrix_rows terms, span lines, 
             {0, PLACE_CHUNK, terms.pitch, LINE}, part.first * run->real_bytes, part.count};
     }
     cpu_frame frame = {(char *[]){terms.start, sums.start}};
-    run->kernels->multiply(&kernel, run->panels + lines.first * depth * LINE, &frame,
+    run->kernels->multiply(&kernel, run->panels + lines.first * ar_panel_bytes(depth), &frame,
                            run->rows.count, (team_seat){0, 1}, false);
 }
 

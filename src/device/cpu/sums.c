@@ -69,6 +69,7 @@ void ar_run_sum(loop_job *job, const cpu_step *step)
     } else if (sum.height > 0) {
         sum.a = ar_value_at(job, reads[0]) + skipped;
         sum.b = ar_value_at(job, reads[1]);
+        sum.extras = job->frame.extras;
         kernels->outer(&sum);
     }
 }

@@ -11,8 +11,19 @@ typedef struct worker {
 static void begin_phase(worker *self)
 {
     if (self->has_worked)
-        ar_barrier_wait(&self->run->barriers[self->run->threads], self->seat.members);
+        ar_barrier_wait(&self->run->barriers[self->run->threads], self->seat.members, NULL, NULL);
     self->has_worked = true;
+}
+
+static void help_until_all_finish(worker *self)
+{
+    cpu_run *run = self->run;
+    work_offer *own = &run->offers[self->seat.member];
+    ar_note_sleep(run, own->slept_ns);
+    own->slept_ns = 0;
+    offer_list offers = {run->offers, self->seat.members, self->seat.member};
+    ar_barrier_wait(&run->barriers[run->threads], self->seat.members, ar_help, &offers);
+    self->has_worked = false;
 }
 
 static void run_operation(const loop_job *job, const plan_task *task)
@@ -37,6 +48,9 @@ static void run_jobs(const worker *self, const plan_wave *tasks, const wave_sche
     job.run = run;
     job.seat = (team_seat){self->seat.member % team_size, team_size};
     job.barrier = &run->barriers[team];
+    job.offer = wave->shares ? &run->offers[self->seat.member] : NULL;
+    job.team_offers =
+        (offer_list){run->offers + self->seat.member - job.seat.member, team_size, job.seat.member};
     job.team_memory = run->wave_scratch + wave->team_offset + team * wave->team_bytes;
     job.thread_memory =
         run->wave_scratch + wave->thread_offset + self->seat.member * wave->thread_bytes;
@@ -71,6 +85,8 @@ static void run_wave(worker *self, const plan_wave *tasks, const wave_schedule *
     }
     begin_phase(self);
     run_jobs(self, tasks, wave);
+    if (wave->shares)
+        help_until_all_finish(self);
     if (wave->gathers_partials) {
         begin_phase(self);
         for (int t = 0; t < tasks->count; t++)

@@ -65,19 +65,34 @@ static instruction_routine *routine_for(int function)
     }
 }
 
-static void fuse(const fused_kernel *kernel, const cpu_frame *frame, span rows, team_seat seat)
+INLINE void fuse_tile(const fused_kernel *kernel, const cpu_frame *tile, int64_t rows,
+                      team_seat seat)
+{
+    const vector_instruction *end = kernel->instructions + kernel->count;
+    for (const vector_instruction *each = kernel->instructions; each < end; each++) {
+        span lines = ar_own_lines(each->lines, seat);
+        if (lines.count > 0)
+            each->run(each, tile, rows, lines);
+    }
+}
+
+static __attribute__((noinline)) void fuse_tiles(const fused_kernel *kernel, const cpu_frame *frame,
+                                                 span rows, team_seat seat)
 {
     cpu_frame tile = {.origins = frame->origins};
     for (int64_t done = 0; done < rows.count; done += kernel->tile_rows) {
         UNROLLED
         for (int place = PLACE_REGISTER + 1; place < PLACE_COUNT; place++)
             tile.rows[place] = frame->rows[place] + rows.first + done;
-        int64_t count = ar_min(kernel->tile_rows, rows.count - done);
-        const vector_instruction *end = kernel->instructions + kernel->count;
-        for (const vector_instruction *each = kernel->instructions; each < end; each++) {
-            span lines = ar_own_lines(each->lines, seat);
-            if (lines.count > 0)
-                each->run(each, &tile, count, lines);
-        }
+        fuse_tile(kernel, &tile, ar_min(kernel->tile_rows, rows.count - done), seat);
     }
+}
+
+/* A small cell's step is short enough to feel the setting up of tiles. */
+static void fuse(const fused_kernel *kernel, const cpu_frame *frame, span rows, team_seat seat)
+{
+    if (rows.first == 0 && rows.count == 1 && seat.members == 1)
+        fuse_tile(kernel, frame, 1, (team_seat){0, 1});
+    else
+        fuse_tiles(kernel, frame, rows, seat);
 }

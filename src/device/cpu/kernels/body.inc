@@ -16,9 +16,11 @@
 #include "transfer.inc"
 
 #include "product.inc"
+#include "row_product.inc"
 #include "sums.inc"
 #include "unpacked.inc"
 
-const cpu_kernels KERNELS = {routine_for, fuse,      multiply,  multiply_unpacked, pack,     outer,
-                             total,       add_array, load_rows, store_rows,        draw_rows};
+const cpu_kernels KERNELS = {routine_for,       fuse,      multiply,   multiply_row,
+                             multiply_unpacked, pack,      outer,      total,
+                             add_array,         load_rows, store_rows, draw_rows};
 #endif

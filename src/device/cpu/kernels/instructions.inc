@@ -1,4 +1,5 @@
 /* instructions.inc: what each instruction computes, for a vector or for a row. */
+#include "device/cpu/merge.h"
 
 INLINE vec truth(mask condition)
 {
@@ -44,6 +45,10 @@ static vec lane_by_lane(int function, vec a, vec b)
     X(FN_TANH_GRADIENT, multiply_add(-b, b, splat(1)) * a)                                         \
     X(FN_SIGMOID_GRADIENT, multiply_add(-b, b, b) * a)                                             \
     X(FN_RELU_GRADIENT, choose(b <= splat(0), splat(0), a))                                        \
+    X(FN_SIGMOID_TIMES, vector_sigmoid(a) * b)                                                     \
+    X(FN_TANH_TIMES, vector_tanh(a) * b)                                                           \
+    X(FN_SIGMOID_TIMES_PLUS, multiply_add(vector_sigmoid(a), b, c))                                \
+    X(FN_TANH_TIMES_PLUS, multiply_add(vector_tanh(a), b, c))                                      \
     X(ANYRNN_NEGATE, -a)                                                                           \
     X(ANYRNN_ABS, (vec)((bits)a << 1 >> 1))                                                        \
     X(ANYRNN_SQRT, square_root(a))                                                                 \

@@ -2,24 +2,31 @@
 
 /* Terms up to this size stay in the L2 cache while the panels go by. */
 enum { CACHED_TERM_BYTES = 160 << 10 };
-/* How far ahead to fetch a panel that is used only once. */
-enum { STREAMING_DISTANCE = 32 * CACHE_LINE };
 
 typedef struct strided {
     char *start;
     int64_t stride, advance;
 } strided;
 
-/* A *strip* is a few consecutive panels, over one block of depth. The fields after `tiles` move on
- * from strip to strip. */
-typedef struct product_run {
+/* A *strip* is a few consecutive panels. A *pass* takes all strips through some blocks of depth. */
+typedef struct product_pass {
     const cpu_frame *frame;
     strided results[MOST_RESULTS], addends[MOST_RESULTS];
     uint32_t result_count;
+    const char *panels;
     int64_t panel_bytes;
+    span own_panels;
+    int64_t strips, strips_in_piece;
+    bool backwards;
     int64_t ahead_step; /* the tiles share out the fetching of the next strip */
     tiling tiles;
+    const product_block *blocks, *blocks_end;
+} product_pass;
 
+/* One strip, over one block. */
+typedef struct product_run {
+    const product_pass *pass;
+    fetch_list *fetches;
     const product_block *block;
     const char *panels;
     uint32_t first_line, first_result;
@@ -30,12 +37,12 @@ typedef struct product_run {
  * prefetches both. */
 INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row, tile_sums sums)
 {
-    const strided *addends = run->block->first > 0 ? run->results : run->addends;
+    const strided *addends = run->block->first > 0 ? run->pass->results : run->pass->addends;
     uint32_t result = run->first_result;
     int64_t line = run->first_line;
     UNROLLED
     for (int i = 0; i < lines; i++) {
-        const strided to = run->results[result];
+        const strided to = run->pass->results[result];
         const strided from = addends[result];
         UNROLLED
         for (int r = 0; r < rows; r++) {
@@ -50,7 +57,7 @@ INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row
             for (int v = 0; v < LINE_VECTORS; v++)
                 store(out, v, load(in, v) + sums[r][i * LINE_VECTORS + v]);
         }
-        if (++result == run->result_count) {
+        if (++result == run->pass->result_count) {
             result = 0;
             line++;
         }
@@ -59,30 +66,28 @@ INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row
 
 INLINE void product_tiles(int rows, int lines, product_run *run, int64_t row, int64_t count)
 {
-    /* With fewer rows, loads are what limits a tile, and the hardware's prefetcher keeps up. */
-    bool prefetches = rows > 2;
     const product_block *block = run->block;
     for (; count > 0; count--, row += rows) {
         tile_sums sums;
         clear_tile(rows, lines, sums);
-        if (prefetches && block->depth > BLOCK_DEPTH / 2)
+        if (rows >= FEWEST_FETCHING_ROWS && block->depth > BLOCK_DEPTH / 2)
             finish_tile(rows, lines, run, row, NULL);
         tile_operands in = {.b = run->panels,
                             .a_depth = REAL_BYTES,
-                            .b_line = run->panel_bytes,
+                            .b_line = run->pass->panel_bytes,
                             .b_depth = LINE,
                             .ahead = run->ahead,
-                            .ahead_step = run->ahead_step};
+                            .ahead_step = run->pass->ahead_step};
         for (int s = 0; s < block->segment_count; s++) {
             const product_segment *segment = &block->segments[s];
             in.a_row = segment->term.stride;
-            in.a = ar_address(run->frame, &segment->term) + row * in.a_row + segment->offset;
-            accumulate_tile(rows, lines, sums, in, segment->depth, prefetches ? lines : 0);
+            in.a = ar_address(run->pass->frame, &segment->term) + row * in.a_row + segment->offset;
+            accumulate_tile(rows, lines, sums, in, segment->depth, run->fetches);
             in.b += segment->depth * LINE;
             in.ahead += segment->depth * (in.ahead_step - LINE);
         }
         finish_tile(rows, lines, run, row, sums);
-        run->ahead += block->depth * run->ahead_step;
+        run->ahead += block->depth * run->pass->ahead_step;
     }
 }
 
@@ -105,52 +110,74 @@ INLINE strided locate(const cpu_frame *frame, const operand *of)
     return (strided){ar_address(frame, of), of->stride, LINE};
 }
 
-/* `panel` is the strip's first. `next` is the distance to the panels of the strip that follows. */
-INLINE void run_strip(product_run *run, const char *panels, int64_t panel, int lines, int64_t next)
+/* `next_strip` is the distance to the panels of the strip that follows. */
+INLINE void run_strip(product_run *run, span panels, int64_t next_strip)
 {
-    const tiling *tiles = &run->tiles;
-    run->panels = panels + panel * run->panel_bytes + run->block->first * LINE;
-    run->first_line = (uint32_t)panel / run->result_count;
-    run->first_result = (uint32_t)panel % run->result_count;
-    run->ahead = tiles->count == 1 ? STREAMING_DISTANCE : next;
-    run_product_tiles(tiles->height, lines, run, 0, tiles->tall);
-    if (tiles->tall < tiles->count)
-        run_product_tiles(tiles->height - 1, lines, run, tiles->tall * tiles->height,
-                          tiles->count - tiles->tall);
+    const product_pass *pass = run->pass;
+    const tiling *tiles = &pass->tiles;
+    int lines = (int)panels.count;
+    run->first_line = (uint32_t)panels.first / pass->result_count;
+    run->first_result = (uint32_t)panels.first % pass->result_count;
+    for (run->block = pass->blocks; run->block < pass->blocks_end; run->block++) {
+        run->panels = pass->panels + panels.first * pass->panel_bytes + run->block->first * LINE;
+        if (run->block + 1 < pass->blocks_end)
+            run->ahead = run->block->depth * LINE;
+        else
+            run->ahead = next_strip - (run->block->first - pass->blocks->first) * LINE;
+        run_product_tiles(tiles->height, lines, run, 0, tiles->tall);
+        if (tiles->tall < tiles->count)
+            run_product_tiles(tiles->height - 1, lines, run, tiles->tall * tiles->height,
+                              tiles->count - tiles->tall);
+    }
+}
+
+/* A helper comes from the other end, and so fetches the other way. */
+static void multiply_piece(const void *context, int64_t piece, bool is_helper)
+{
+    const product_pass *pass = context;
+    fetch_list none;
+    product_run run = {pass, .fetches = fetches_for(&pass->frame->extras, is_helper, &none)};
+    int64_t first = piece * pass->strips_in_piece;
+    int64_t count = ar_min(pass->strips_in_piece, pass->strips - first);
+    bool descends = pass->backwards != is_helper;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t turn = first + (is_helper ? count - 1 - i : i);
+        span panels = ar_share(pass->own_panels.count,
+                               pass->backwards ? pass->strips - 1 - turn : turn, pass->strips);
+        panels.first += pass->own_panels.first;
+        run_strip(&run, panels, (descends ? -panels.count : panels.count) * pass->panel_bytes);
+    }
 }
 
 static void multiply(const product_kernel *kernel, const char *panels, const cpu_frame *frame,
                      int64_t rows, team_seat seat, bool backwards)
 {
-    product_run run;
-    run.frame = frame;
-    run.result_count = (uint32_t)kernel->result_count;
-    run.panel_bytes = kernel->depth * LINE;
-    run.tiles = tile_rows(rows);
-    run.ahead_step = run.tiles.count == 1 ? LINE : ar_divide_up(LINE, run.tiles.count);
+    product_pass pass;
+    pass.frame = frame;
+    pass.result_count = (uint32_t)kernel->result_count;
     for (int r = 0; r < kernel->result_count; r++) {
-        run.results[r] = locate(frame, &kernel->results[r]);
-        run.addends[r] = locate(frame, &kernel->addends[r]);
+        pass.results[r] = locate(frame, &kernel->results[r]);
+        pass.addends[r] = locate(frame, &kernel->addends[r]);
     }
-
+    pass.panels = panels;
+    pass.panel_bytes = ar_panel_bytes(kernel->depth);
     span own = ar_own_lines(kernel->lines, seat);
-    int64_t first = own.first * kernel->result_count;
-    int64_t end = first + own.count * kernel->result_count;
-    int64_t width = run.tiles.lines; /* a power of two */
-    int64_t start = backwards ? first + ((end - first - 1) & -width) : first;
-    int64_t step = backwards ? -width : width;
-    /* A pass over the strips takes all blocks if the terms fit the cache, and otherwise one. */
-    int taken = rows * kernel->depth * REAL_BYTES <= CACHED_TERM_BYTES ? kernel->block_count : 1;
-    const product_block *blocks = kernel->blocks;
-    for (; blocks < kernel->blocks + kernel->block_count; blocks += taken) {
-        for (int64_t panel = start; panel >= first && panel < end; panel += step) {
-            for (run.block = blocks; run.block < blocks + taken; run.block++) {
-                int64_t next =
-                    run.block + 1 < blocks + taken
-                        ? run.block->depth * LINE
-                        : step * run.panel_bytes - (run.block->first - blocks->first) * LINE;
-                run_strip(&run, panels, panel, (int)ar_min(width, end - panel), next);
-            }
-        }
+    pass.own_panels = (span){own.first * kernel->result_count, own.count * kernel->result_count};
+    pass.backwards = backwards;
+    pass.tiles = tile_rows(rows);
+    pass.strips = ar_divide_up(pass.own_panels.count, pass.tiles.lines);
+    /* A lone tile reads the panels straight through, which the hardware's prefetcher does better.
+     */
+    pass.ahead_step = pass.tiles.count == 1 ? 0 : ar_divide_up(LINE, pass.tiles.count);
+
+    /* A pass takes all blocks if the terms fit the cache, and otherwise one. */
+    bool takes_all = rows * kernel->depth * REAL_BYTES <= CACHED_TERM_BYTES;
+    const product_block *end = kernel->blocks + kernel->block_count;
+    for (pass.blocks = kernel->blocks; pass.blocks < end; pass.blocks = pass.blocks_end) {
+        pass.blocks_end = takes_all ? end : pass.blocks + 1;
+        int64_t depth = takes_all ? kernel->depth : pass.blocks->depth;
+        pass.strips_in_piece =
+            units_in_piece(&frame->extras, pass.strips, rows * pass.tiles.lines * depth);
+        do_units(&frame->extras, pass.strips, pass.strips_in_piece, multiply_piece, &pass);
     }
 }

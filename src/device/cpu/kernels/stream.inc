@@ -1,11 +1,13 @@
 /* stream.inc: the kernels of streams, which take one row at a time. Besides what body.inc lists,
  * the instruction set's file provides:
  *
- *   STREAM_KERNELS            the table's name
- *   PANEL_LINES, BLOCK_ROWS   a product keeps one row of two panels in registers, or this many of
- * one load_halves(address)      a vector from float16 add_pairs(sums, address, pair)  adds to each
- * lane two int8 times two int16, as they lie in `pair`'s memory. PAIRED_COLUMNS says how the int8
- * are laid out */
+ *   STREAM_KERNELS           the table's name
+ *   PANEL_LINES, BLOCK_ROWS  a product holds one row of two panels, or BLOCK_ROWS of one
+ *   load_halves(address)     a vector from float16
+ *   PAIRED_COLUMNS           how int8 weights are laid out
+ *
+ * and add_pairs(sums, address, pair), which adds to each lane two int8 times two int16, as they lie
+ * in `pair`'s memory. */
 #include "device/cpu/stream.h"
 
 #include "stream_product.inc"
@@ -30,12 +32,6 @@ INLINE void map_row(vector_function *function, const stream_action *action, char
     } while (out < end);
 }
 
-#define MERGED(X)                                                                                  \
-    X(FN_SIGMOID_TIMES, vector_sigmoid(a) * b)                                                     \
-    X(FN_TANH_TIMES, vector_tanh(a) * b)                                                           \
-    X(FN_SIGMOID_TIMES_PLUS, multiply_add(vector_sigmoid(a), b, c))                                \
-    X(FN_TANH_TIMES_PLUS, multiply_add(vector_tanh(a), b, c))
-
 #define DEFINE_ROUTINE(name, expression)                                                           \
     DEFINE_FUNCTION(name, expression)                                                              \
     static void run_##name(const stream_action *action, char *memory, int64_t row)                 \
@@ -43,7 +39,6 @@ INLINE void map_row(vector_function *function, const stream_action *action, char
         map_row(evaluate_##name, action, memory, row);                                             \
     }
 ELEMENTWISE(DEFINE_ROUTINE)
-MERGED(DEFINE_ROUTINE)
 DEFINE_ROUTINE(rare, lane_by_lane(rare, a, b))
 
 static void mix_columns(const stream_action *action, char *memory, int64_t row)
@@ -57,7 +52,6 @@ static stream_routine *routine_for(int function)
 {
     switch (function) {
         ELEMENTWISE(ROUTINE_CASE)
-        MERGED(ROUTINE_CASE)
     default:
         return ar_mixes_columns(function) ? mix_columns : run_rare;
     }

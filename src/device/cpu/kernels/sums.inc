@@ -38,7 +38,7 @@ INLINE void outer_tile(int rows, int lines, const row_sum *part)
     }
     tile_operands in = {part->a,        part->b, REAL_BYTES,
                         part->a_stride, LINE,    .b_depth = part->b_stride};
-    accumulate_tile(rows, lines, sums, in, part->rows, 0);
+    accumulate_tile(rows, lines, sums, in, part->rows, part->extras.fetches);
 
     const row_sum into = *part;
     UNROLLED
@@ -60,24 +60,45 @@ static __attribute__((noinline)) void run_outer_tile(int rows, int lines, const 
     }
 }
 
+typedef struct outer_pass {
+    const row_sum *sum;
+    span depth, lines;
+    tiling tiles;
+    int64_t tiles_in_piece;
+} outer_pass;
+
+static void outer_piece(const void *context, int64_t piece, bool is_helper)
+{
+    const outer_pass *pass = context;
+    const row_sum *sum = pass->sum;
+    const tiling *tiles = &pass->tiles;
+    fetch_list none;
+    row_sum part = *sum;
+    part.extras.fetches = fetches_for(&sum->extras, is_helper, &none);
+    part.rows = pass->depth.count;
+    part.overwrites = sum->overwrites && pass->depth.first == 0;
+    int64_t strips = ar_divide_up(pass->lines.count, tiles->lines);
+    int64_t end = ar_min((piece + 1) * pass->tiles_in_piece, tiles->count);
+    for (int64_t tile = piece * pass->tiles_in_piece; tile < end; tile++) {
+        span rows = ar_share(sum->height, tile, tiles->count);
+        part.a = sum->a + pass->depth.first * sum->a_stride + rows.first * REAL_BYTES;
+        for (int64_t i = 0; i < strips; i++) {
+            span strip = ar_share(pass->lines.count, i, strips);
+            int64_t line = pass->lines.first + strip.first;
+            part.b = sum->b + pass->depth.first * sum->b_stride + line * LINE;
+            part.sums = sum->sums + rows.first * sum->pitch + line * LINE;
+            part.width = sum->width - line * LINE_REALS;
+            run_outer_tile((int)rows.count, (int)strip.count, &part);
+        }
+    }
+}
+
 static void outer_block(const row_sum *sum, span depth, span lines)
 {
-    tiling tiles = tile_rows(sum->height);
-    row_sum part = *sum;
-    part.rows = depth.count;
-    part.overwrites = sum->overwrites && depth.first == 0;
-    int64_t end = lines.first + lines.count;
-    for (int64_t tile = 0, row = 0; tile < tiles.count; tile++) {
-        int height = tiles.height - (tile >= tiles.tall);
-        part.a = sum->a + depth.first * sum->a_stride + row * REAL_BYTES;
-        for (int64_t line = lines.first; line < end; line += tiles.lines) {
-            part.b = sum->b + depth.first * sum->b_stride + line * LINE;
-            part.sums = sum->sums + row * sum->pitch + line * LINE;
-            part.width = sum->width - line * LINE_REALS;
-            run_outer_tile(height, (int)ar_min(tiles.lines, end - line), &part);
-        }
-        row += height;
-    }
+    outer_pass pass = {sum, depth, lines, .tiles = tile_rows(sum->height)};
+    pass.tiles_in_piece = units_in_piece(&sum->extras, pass.tiles.count,
+                                         pass.tiles.height * lines.count * depth.count);
+    do_units(&sum->extras, pass.tiles.count, pass.tiles_in_piece, outer_piece, &pass);
 }
 
 static void outer(const row_sum *sum)

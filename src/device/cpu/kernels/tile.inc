@@ -11,8 +11,8 @@ INLINE int lines_beside(int rows)
     return lines >= 4 ? 4 : lines >= 2 ? 2 : 1;
 }
 
-/* Strides are in bytes. While it works, a tile prefetches b + ahead + k ahead_step for a later one.
- */
+/* Strides are in bytes. Unless `ahead_step` is 0, a tile prefetches b + ahead + k ahead_step for a
+ * later one, at every other depth k. */
 typedef struct tile_operands {
     const char *a, *b;
     int64_t a_row, a_depth, b_line, b_depth;
@@ -49,21 +49,54 @@ INLINE void multiply_once(int rows, int lines, tile_sums sums, const tile_operan
     }
 }
 
+INLINE void multiply_next(int rows, int lines, tile_sums sums, tile_operands *in)
+{
+    multiply_once(rows, lines, sums, in);
+    in->a += in->a_depth;
+    in->b += in->b_depth;
+}
+
+INLINE void prefetch_lines(uintptr_t first, int count, int64_t stride)
+{
+    UNROLLED
+    for (int line = 0; line < count; line++)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        __builtin_prefetch((const void *)(first + line * stride), 0, 2);
+}
+
+/* A full tile fetches a pair of lines in this much depth, which is about 100 cycles. */
+enum { FETCH_DEPTH = VECTOR_BYTES == 64 ? 4 : 16 };
+
 INLINE void accumulate_tile(int rows, int lines, tile_sums sums, tile_operands in, int64_t depth,
-                            int prefetched_lines)
+                            fetch_list *fetches)
 {
     uintptr_t wanted = (uintptr_t)in.b + (uintptr_t)in.ahead; /* may lie outside the panels */
-    _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; k++)
-    {
-        UNROLLED
-        for (int line = 0; line < prefetched_lines; line++)
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(wanted + line * in.b_line), 0, 2);
-        multiply_once(rows, lines, sums, &in);
-        in.a += in.a_depth;
-        in.b += in.b_depth;
-        wanted += in.ahead_step;
+    uintptr_t *next = rows >= FEWEST_FETCHING_ROWS ? fetches->next : NULL;
+    for (; depth >= FETCH_DEPTH; depth -= FETCH_DEPTH) {
+        if (rows >= FEWEST_FETCHING_ROWS) {
+            prefetch_lines(*next, 2, LINE);
+            next += next < fetches->last;
+        }
+        _Pragma("GCC unroll 2") for (int k = 0; k < FETCH_DEPTH; k += 2)
+        {
+            if (in.ahead_step)
+                prefetch_lines(wanted, lines, in.b_line);
+            multiply_next(rows, lines, sums, &in);
+            multiply_next(rows, lines, sums, &in);
+            wanted += 2 * in.ahead_step;
+        }
     }
+    _Pragma("GCC unroll 1") for (; depth > 0; depth--) multiply_next(rows, lines, sums, &in);
+    if (rows >= FEWEST_FETCHING_ROWS)
+        fetches->next = next;
+}
+
+/* A list belongs to its thread. `none` is where to put an empty one. */
+INLINE fetch_list *fetches_for(const product_extras *extras, bool is_helper, fetch_list *none)
+{
+    static uintptr_t dummy = (uintptr_t)&dummy;
+    *none = (fetch_list){&dummy, &dummy};
+    return extras->fetches && !is_helper ? extras->fetches : none;
 }
 
 /* The body of a switch on TILE_KIND(rows, lines) that calls tile(rows, lines, ...) with constants,
@@ -94,4 +127,23 @@ INLINE tiling tile_rows(int64_t rows)
     int64_t count = ar_divide_up(rows, TILE_ROWS);
     int height = (int)(count == 1 ? rows : ar_divide_up(rows, count));
     return (tiling){count, rows - count * (height - 1), height, lines_beside(height)};
+}
+
+/* How many `units` of work, each of this many multiply-adds of lines, make a piece that is worth
+ * handing to another thread. It is all of them if there are too few such pieces. */
+INLINE int64_t units_in_piece(const product_extras *extras, int64_t units, int64_t each)
+{
+    enum { SMALLEST_PIECE = 8 << 10, SMALLEST_OFFER = 20 << 10 };
+    if (!extras->offer || units * each < SMALLEST_OFFER)
+        return ar_max(units, 1);
+    return ar_divide_up(SMALLEST_PIECE, each);
+}
+
+INLINE void do_units(const product_extras *extras, int64_t units, int64_t in_piece,
+                     piece_work *work, const void *context)
+{
+    if (in_piece >= units)
+        work(context, 0, false);
+    else
+        ar_do_pieces(extras->offer, ar_divide_up(units, in_piece), work, context);
 }

@@ -28,8 +28,13 @@ typedef unsigned_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 #define LINE_REALS (LINE / REAL_BYTES)
 enum { LINE_VECTORS = CACHE_LINE / VECTOR_BYTES };
 
+#ifdef COMPACT /* built for size */
+#define INLINE static inline
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* Vector number `index` from an address of any alignment. */
 INLINE vec load(const void *address, int64_t index)
