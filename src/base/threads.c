@@ -15,8 +15,12 @@
  * worker gives up sooner, because the host program may want its processor. */
 enum { BARRIER_SPIN_NS = 300000, IDLE_SPIN_NS = 100000 };
 
+/* One cache line, so that a job reaches its worker in one transfer. */
 typedef struct worker {
     _Alignas(CACHE_LINE) atomic_uint jobs; /* rises by one for each job */
+    parallel_work *work;                   /* NULL tells it to end */
+    void *context;
+    int count;
     atomic_bool is_awake;
     pthread_t thread;
 } worker;
@@ -27,12 +31,7 @@ static struct {
     int users, started;
     bool is_forked; /* GNU OpenMP hangs in a child */
 
-    /* The job. No `work` tells the workers to end. */
-    parallel_work *work;
-    void *context;
-    int count;
-
-    pthread_mutex_t sleep_lock;
+    _Alignas(CACHE_LINE) pthread_mutex_t sleep_lock;
     pthread_cond_t wake;
     atomic_int sleepers;
     atomic_int wakers_processor;
@@ -190,11 +189,13 @@ static void *serve(void *argument)
             atomic_store(&self->is_awake, false);
             sleep_for_change(&self->jobs, done);
         }
-        atomic_store_explicit(&self->is_awake, pool.work != NULL, memory_order_relaxed);
-        if (!pool.work)
+        bool goes_on = self->work != NULL;
+        if (atomic_load_explicit(&self->is_awake, memory_order_relaxed) != goes_on)
+            atomic_store_explicit(&self->is_awake, goes_on, memory_order_relaxed);
+        if (!goes_on)
             return NULL;
-        int count = pool.count;
-        pool.work(pool.context, (int)(self - workers) + 1, count);
+        int count = self->count;
+        self->work(self->context, (int)(self - workers) + 1, count);
         arrive(&pool.finished, count);
     }
 }
@@ -227,9 +228,11 @@ static void start_workers(int wanted)
 
 static void post_job(parallel_work *work, void *context, int count)
 {
-    pool.work = work;
-    pool.context = context;
-    pool.count = count;
+    for (int i = 0; i < count - 1; i++) {
+        workers[i].work = work;
+        workers[i].context = context;
+        workers[i].count = count;
+    }
     for (int i = 0; i < count - 1; i++)
         atomic_fetch_add(&workers[i].jobs, 1);
     wake_sleepers();

@@ -62,13 +62,21 @@ static inline uint32_t ar_bits_of_float(float value)
     return bits;
 }
 
+/* Compilers leave a loop unvectorised if `?:` chooses a floating-point result. */
+static inline uint32_t ar_select_bits(bool condition, uint32_t a, uint32_t b)
+{
+    uint32_t all = -(uint32_t)condition;
+    return (a & all) | (b & ~all);
+}
+
 static inline float ar_from_float16(uint16_t half)
 {
     uint32_t magnitude = half & 0x7fffU;
     uint32_t rebias = magnitude >= 0x7c00 ? 255U - 31 : 127U - 15;
     uint32_t normal = (magnitude << 13) + (rebias << 23);
     uint32_t subnormal = ar_bits_of_float((float)(int32_t)magnitude * 0x1p-24F);
-    return ar_float_from_bits((magnitude < 0x400 ? subnormal : normal) | (half & 0x8000U) << 16);
+    return ar_float_from_bits(ar_select_bits(magnitude < 0x400, subnormal, normal) |
+                              (half & 0x8000U) << 16);
 }
 
 /* Rounds to nearest, ties to even. */
@@ -79,8 +87,10 @@ static inline uint16_t ar_to_float16(float value)
     uint32_t normal = (magnitude - ((127U - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
     /* Floats near 0.5 are 2^-24 apart, as float16's subnormals are: the sum does the rounding. */
     uint32_t subnormal = ar_bits_of_float(ar_float_from_bits(magnitude) + 0.5F) & 0x7ff;
-    uint32_t finite = magnitude < 0x38800000 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
-    return (uint16_t)((magnitude > 0x7f800000 ? 0x7e00 : finite) | (bits >> 16 & 0x8000));
+    uint32_t finite =
+        ar_select_bits(magnitude < 0x38800000, subnormal, normal < 0x7c00 ? normal : 0x7c00);
+    return (uint16_t)(ar_select_bits(magnitude > 0x7f800000, 0x7e00, finite) |
+                      (bits >> 16 & 0x8000));
 }
 
 static inline float ar_from_bfloat16(uint16_t half)

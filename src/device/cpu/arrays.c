@@ -39,17 +39,34 @@ static void copy_floats(float *restrict to, const float *restrict from, int64_t 
             to[i] = from[i * stride];
 }
 
+static void narrow_floats(uint16_t *restrict to, anyrnn_type type, const float *restrict from,
+                          int64_t count)
+{
+    if (type == ANYRNN_FLOAT16)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = ar_to_float16(from[i]);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = ar_to_bfloat16(from[i]);
+}
+
 static void copy_run(const view *to, int64_t to_index, int64_t to_stride, const view *from,
                      int64_t from_index, int64_t from_stride, int64_t count)
 {
     int64_t bytes = ar_type_bytes(to->type);
-    bool is_plain = count > 0 && from->data && from->type == to->type && to_stride == 1;
+    bool is_run = count > 0 && from->data && to_stride == 1;
+    bool is_plain = is_run && from->type == to->type;
+    bool narrows =
+        from->type == ANYRNN_FLOAT32 && (to->type == ANYRNN_FLOAT16 || to->type == ANYRNN_BFLOAT16);
     if (is_plain && from_stride == 1)
         memcpy(to->data + to_index * bytes, from->data + from_index * bytes,
                (size_t)(count * bytes));
     else if (is_plain && to->type == ANYRNN_FLOAT32)
         copy_floats((float *)to->data + to_index, (const float *)from->data + from_index,
                     from_stride, count);
+    else if (is_run && narrows && from_stride == 1)
+        narrow_floats((uint16_t *)to->data + to_index, to->type,
+                      (const float *)from->data + from_index, count);
     else
         for (int64_t i = 0; i < count; i++)
             ar_store(to->data, to->type, to_index + i * to_stride,

@@ -108,9 +108,28 @@ static void accumulate_outputs(worker *self)
     }
 }
 
+static void prefetch_bytes(const void *start, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const char *)start + i);
+}
+
+/* The caller's thread has just written all this. Fetched as it is needed, one line after another,
+ * it would take a good part of a brief call. */
+static void fetch_schedule(const cpu_run *run)
+{
+    enum { MOST_BYTES = 24 * CACHE_LINE };
+    prefetch_bytes(run, sizeof *run);
+    prefetch_bytes(run->call, sizeof *run->call);
+    const char *end = (const char *)(run->buffers + run->compiled->plan->buffers.count);
+    prefetch_bytes(run->scans, (size_t)ar_min(end - (const char *)run->scans, MOST_BYTES));
+}
+
 void ar_run_waves(void *run, int index, int count)
 {
     worker self = {run, {index, count}, false};
+    if (index > 0)
+        fetch_schedule(run);
     float_mode mode = ar_enter_kernel_mode();
     for (int w = 0; w < self.run->waves->count; w++)
         if (self.run->wave_schedules[w].teams > 0)

@@ -11,10 +11,10 @@
 #include "stream.inc"
 #else
 #include "arithmetic.inc"
-#include "pack.inc"
 #include "tile.inc"
 #include "transfer.inc"
 
+#include "pack.inc"
 #include "product.inc"
 #include "row_product.inc"
 #include "sums.inc"

@@ -7,21 +7,6 @@ typedef real quad __attribute__((vector_size(4 * sizeof(real))));
 #define SHUFFLE(a, b, i, j, k, l)                                                                  \
     ((quad){PICK(a, b, i), PICK(a, b, j), PICK(a, b, k), PICK(a, b, l)})
 
-/* Works on any type and any edge; columns past the width become zeros. */
-static void pack_slowly(const matrix_packing *packing, int64_t line, int64_t first_depth)
-{
-    real *panel = (real *)(packing->panel + line * packing->panel_step);
-    for (int64_t k = first_depth; k < packing->depth; k++) {
-        for (int64_t i = 0; i < LINE_REALS; i++) {
-            int64_t column = packing->fills_line ? 0 : line * LINE_REALS + i;
-            int64_t index = k * packing->depth_stride + column * packing->width_stride;
-            bool is_inside = packing->corner && column < packing->width;
-            panel[k * LINE_REALS + i] =
-                is_inside ? (real)ar_load(packing->corner, packing->type, index) : 0;
-        }
-    }
-}
-
 INLINE void transpose_quads(real *to, const real *from, int64_t stride)
 {
     quad rows[4];
@@ -36,6 +21,39 @@ INLINE void transpose_quads(real *to, const real *from, int64_t stride)
     UNROLLED
     for (int i = 0; i < 4; i++)
         memcpy(to + i * LINE_REALS, &columns[i], sizeof(quad));
+}
+
+/* Widens `count` elements of the matrix into a line, and fills the rest with zeros. */
+static void load_line(real *line, const matrix_packing *packing, int64_t index, int64_t count)
+{
+    fill_line(line, 0);
+    if (packing->corner && count > 0)
+        load_row(line, packing->corner + index * ar_type_bytes(packing->type), packing->type,
+                 ar_min(count, LINE_REALS));
+}
+
+/* Works on any type and any edge, a square at a time; columns past the width become zeros. */
+static void pack_any(const matrix_packing *packing, int64_t line, int64_t first_depth)
+{
+    real *panel = (real *)(packing->panel + line * packing->panel_step);
+    int64_t column = line * LINE_REALS;
+    if (packing->width_stride == 1) {
+        for (int64_t k = first_depth; k < packing->depth; k++)
+            load_line(panel + k * LINE_REALS, packing, k * packing->depth_stride + column,
+                      packing->width - column);
+        return;
+    }
+    for (int64_t k = first_depth; k < packing->depth; k += LINE_REALS) {
+        real square[LINE_REALS][LINE_REALS], turned[LINE_REALS][LINE_REALS];
+        int64_t depth = ar_min(packing->depth - k, LINE_REALS);
+        for (int64_t i = 0; i < LINE_REALS; i++)
+            load_line(square[i], packing, (column + i) * packing->width_stride + k,
+                      column + i < packing->width ? depth : 0);
+        for (int64_t i = 0; i < LINE_REALS; i += 4)
+            for (int64_t j = 0; j < depth; j += 4)
+                transpose_quads(&turned[j][i], &square[i][j], LINE_REALS);
+        memcpy(panel + k * LINE_REALS, turned, (size_t)(depth * LINE));
+    }
 }
 
 /* Each result column is a row of the matrix. Four at a time are few enough for the prefetcher. */
@@ -53,7 +71,7 @@ static void pack_transposed(const matrix_packing *packing, int64_t lines)
                     rows + ar_min(i + 8 + k / 4 % 4, (lines - line) * LINE_REALS - 1) * stride + k);
                 transpose_quads(panel + k * LINE_REALS + i, rows + i * stride + k, stride);
             }
-        pack_slowly(packing, line, depth);
+        pack_any(packing, line, depth);
     }
 }
 
@@ -77,5 +95,7 @@ static void pack(const matrix_packing *packing)
     if (whole_lines > 0)
         (packing->width_stride == 1 ? pack_straight : pack_transposed)(packing, whole_lines);
     for (int64_t line = whole_lines; line * LINE_REALS < packing->width; line++)
-        pack_slowly(packing, line, 0);
+        pack_any(packing, line, 0);
+    for (int64_t k = 0; packing->fills_line && k < packing->depth; k++)
+        fill_line(packing->panel + k * LINE, *(const real *)(packing->panel + k * LINE));
 }

@@ -88,8 +88,8 @@ static void multiply_row(const product_kernel *kernel, const char *panels, const
         span strip = ar_share(count, backwards ? strips - 1 - i : i, strips);
         switch (strip.count) {
             ROW_CASE(1)
-            ROW_CASE(2) ROW_CASE(3) ROW_CASE(4) ROW_CASE(5) ROW_CASE(6) ROW_CASE(7)
-                ROW_CASE(8) default : break;
+            ROW_CASE(2)
+            ROW_CASE(3) ROW_CASE(4) ROW_CASE(5) ROW_CASE(6) ROW_CASE(7) ROW_CASE(8) default : break;
         }
     }
 }
