@@ -61,7 +61,7 @@ endfunction()
 
 add_test_programs(apply cases cells contractions corners differences environment functions
   graph_errors integers invoker_errors invokers layer_errors layer_functions numerics operations
-  programs reuse sizes streams threads tile tile_cells weights)
+  programs reuse sizes streams threads tile tile_cells trials weights)
 if(CJSON_LIBRARY AND ANYRNN_CJSON)
   add_test_programs(manual models)
   include(snippets.cmake)
@@ -73,7 +73,7 @@ else()
   message(WARNING "Model files are not tested in C: loading them needs cJSON")
 endif()
 # These use the library's inner calls.
-foreach(program test_contractions test_integers ${inner_tests})
+foreach(program test_contractions test_integers test_trials ${inner_tests})
   target_link_libraries(${program} PRIVATE anyrnn_flags)
   target_compile_options(${program} PRIVATE -Wno-missing-field-initializers)
 endforeach()

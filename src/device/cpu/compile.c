@@ -282,7 +282,8 @@ executable *ar_cpu_compile(anyrnn_device *device, ar_scope *scope, const plan *o
                              real == ANYRNN_FLOAT64 ? cpu->isa->float64 : cpu->isa->float32,
                              ar_type_bytes(real),
                              AR_NEW(scope, cpu_loop, of->task_count),
-                             .scans = AR_NEW(scope, scan_profile, of->graph->scans.count)};
+                             .scans = AR_NEW(scope, scan_profile, of->graph->scans.count),
+                             .trials = AR_NEW(scope, team_trials, PART_COUNT)};
     compiler pass = {.scope = scope, .compiled = compiled};
     for (pass.part = PART_SETUP; pass.part < PART_COUNT; pass.part++)
         for (int w = 0; w < of->parts[pass.part].count; w++)

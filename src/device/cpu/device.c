@@ -78,65 +78,6 @@ static void close_cpu(anyrnn_device *device)
     free(device->state);
 }
 
-/* ---- A team is only as fast as its slowest member. When other programs keep taking its
- * processors, calls do without teams and helpers for a while, which changes no result. */
-
-enum { TELLING_SLEEPS = 3, MOST_STRIKES = 4, LONGEST_RETREAT_NS = 2000000000 };
-static atomic_llong crowded_until;
-static atomic_int strikes; /* stalled calls in a row */
-
-static bool has_teams(const cpu_run *run)
-{
-    for (int w = 0; w < run->waves->count; w++)
-        if (run->wave_schedules[w].team_size > 1 || run->wave_schedules[w].shares)
-            return true;
-    return false;
-}
-
-static void disband_teams(cpu_run *run)
-{
-    run->threads = 1;
-    for (int w = 0; w < run->waves->count; w++) {
-        run->wave_schedules[w].team_size = 1;
-        run->wave_schedules[w].shares = false;
-        run->threads = (int)ar_max(run->threads, run->wave_schedules[w].teams);
-    }
-}
-
-/* One stalled call may be chance. From the second on, the retreat is 2, 4 and then 8 times as long
- * as the call. */
-static void judge_crowding(cpu_run *run, int64_t start)
-{
-    int64_t ns = atomic_load(&run->sleeps) < TELLING_SLEEPS ? 0 : ar_nanoseconds() - start;
-    bool has_stalled = ns > 0 && atomic_load(&run->slept_ns) > ns * (run->threads - 1) / 2;
-    int before = atomic_load(&strikes);
-    int count = has_stalled ? (int)ar_min(before + 1, MOST_STRIKES) : 0;
-    if (count != before)
-        atomic_store(&strikes, count);
-    if (count > 1)
-        atomic_store(&crowded_until, start + ns + ar_min(ns << (count - 1), LONGEST_RETREAT_NS));
-}
-
-/* Less work than this is over before a sleeping thread could join in. */
-enum { BRIEF_NS = 80000 };
-
-static void run_threads(cpu_run *run)
-{
-    const lent_threads *lent = &run->compiled->device->lent;
-    if (run->threads > 1 && run->ns < BRIEF_NS &&
-        !(lent->parallel ? lent->spins : ar_pool_is_ready(run->threads)))
-        run->threads = 1;
-    bool is_watched = run->threads > 1 && has_teams(run);
-    int64_t start = is_watched ? ar_nanoseconds() : 0;
-    if (is_watched && start < atomic_load(&crowded_until)) {
-        disband_teams(run);
-        is_watched = false;
-    }
-    ar_parallel(lent, run->threads, ar_run_waves, run);
-    if (is_watched)
-        judge_crowding(run, start);
-}
-
 static char *address_of(const cpu_run *run, const workspace *memory, int index)
 {
     const device_call *call = run->call;
@@ -166,7 +107,7 @@ static anyrnn_status execute(cpu_run *run, workspace *memory, anyrnn_error *erro
     run->wave_scratch = memory->data.bytes + run->wave_offset;
     for (int b = 0; b < run->compiled->plan->buffers.count; b++)
         run->buffers[b] = address_of(run, memory, b);
-    run_threads(run);
+    ar_run_threads(run);
     return ANYRNN_OK;
 }
 

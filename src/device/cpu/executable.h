@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "device/cpu/isa.h"
+#include "device/cpu/trials.h"
 #include "device/device.h"
 
 typedef struct cpu_device {
@@ -68,6 +69,7 @@ struct executable {
     scan_profile *scans;        /* by scan id */
     int64_t prepared_constants; /* bytes; the constant buffers follow these */
     host_memory constants;
+    team_trials *trials; /* by part */
 };
 
 executable *ar_cpu_compile(anyrnn_device *device, ar_scope *scope, const plan *of);

@@ -19,7 +19,7 @@ typedef struct task_schedule {
     bool is_minor;       /* small beside the others of its wave */
     bool has_few_tokens; /* too few to pay for packing */
     bool fetches_ahead;  /* see fetches.c */
-    double ns;
+    double ns, step_ns;
     int64_t group_rows, chunk_rows;
     int64_t chunks_per_subtotal; /* 0 if a lane is short enough to do without: see sums.c */
     int64_t prepared_offset, partial_offset; /* in the wave's scratch */
@@ -42,7 +42,8 @@ typedef struct cpu_run {
     const device_call *call;
     const wave_list *waves;
     int threads;
-    double ns; /* estimated, on one thread */
+    int doubtful_team; /* the largest whose steps are so short that fewer may be faster */
+    double ns;         /* estimated, on one thread */
     int64_t scratch_bytes, tape_bytes, constant_bytes;
     uint64_t lengths_digest;
 
@@ -63,6 +64,9 @@ typedef struct cpu_run {
 
 /* schedule.c: chooses lanes, teams and chunks, and lays out the memory, which is not yet there. */
 anyrnn_status ar_schedule(cpu_run *run, workspace *memory, anyrnn_error *error);
+
+/* turnout.c: runs the waves, perhaps on fewer threads than planned. */
+void ar_run_threads(cpu_run *run);
 
 /* waves.c: the work of one thread. */
 void ar_run_waves(void *run, int index, int count);

@@ -25,6 +25,8 @@ enum {
 static const double lane_ns = 20000;
 static const double thread_ns = 4000;
 static const double team_step_ns = 1500;
+/* With this much, a member pays on any machine. */
+static const double safe_team_step_ns = 12000;
 /* A shorter task leaves no lag that a helper could make up. */
 static const double sharing_ns = 200000;
 static const double matrix_bytes_per_ns = 60;
@@ -122,6 +124,7 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     const scan_tokens *scan = &run->scans[planned->loop->scan->id];
     task->has_few_tokens = scan->count <= FEW_TOKENS && scan->longest <= FEW_STEPS;
     task->ns = loop_ns(&loop->profile, scan);
+    task->step_ns = task->ns / (double)ar_max(1, ar_times(scan->longest, scan->groups));
     task->group_rows = scan->groups ? ar_divide_up(scan->batch, scan->groups) : 0;
     task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),
                               ar_times(task->group_rows, scan->longest));
@@ -149,10 +152,12 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     int64_t team_size = 1;
     double total_ns = 0;
     double longest_ns = 0;
+    double step_ns = 0;
     for (int t = 0; t < tasks->count; t++) {
         int64_t team = schedule_task(run, &tasks->items[t], wave, &used, threads);
         double ns = run->tasks[tasks->items[t].id].ns;
         team_size = ns > longest_ns ? team : team_size;
+        step_ns = ns > longest_ns ? run->tasks[tasks->items[t].id].step_ns : step_ns;
         longest_ns = ns > longest_ns ? ns : longest_ns;
         total_ns += ns;
     }
@@ -169,6 +174,8 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     int64_t useful = shares_in(total_ns, thread_ns, threads);
     wave->teams = (int)ar_min(major_jobs, useful);
     wave->team_size = (int)ar_min(team_size, useful / wave->teams);
+    if (step_ns < safe_team_step_ns * wave->team_size)
+        run->doubtful_team = (int)ar_max(run->doubtful_team, wave->team_size);
     int busy = wave->teams * wave->team_size;
     wave->shares = busy > 1 && longest_ns >= sharing_ns;
     if (wave->shares)
