@@ -15,6 +15,7 @@
 #   make bench-contractions   time Tile's contractions beside plain products, on $ANYRNN_DEVICE
 #   make bench-onnx           time whole models in ONNX Runtime, with and without our provider
 #   make bench-growth         time and memory at ten times the steps and the batch
+#   make bench-sizes          time the CPU and its peers at sizes that are not in the suite
 #   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
 
@@ -176,7 +177,8 @@ lint:
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/mypy
 
-.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-onnx bench-streams
+.PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-onnx bench-peers \
+	bench-sizes bench-streams
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -217,12 +219,19 @@ bench-onnx:
 	@$(install_package)
 	@$(PEERS)/bin/python bench/onnx_models.py
 
-bench-streams:
+bench-peers:
 	@scripts/need $(TOOLCHAIN)
 	@scripts/onednn "$(abspath $(ONEDNN))"
 	@scripts/venv $(PEERS) bench/requirements.txt
 	@$(call build,$(BUILD))
 	@$(call build,$(BUILD)/bench,$(BENCH))
+
+bench-sizes: bench-peers
+	@$(install_package)
+	@$(PEERS)/bin/python bench/sizes.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
+		$(ROUNDS:%=--rounds %)
+
+bench-streams: bench-peers
 	@$(PEERS)/bin/python bench/streams.py --anyrnn $(BUILD)/anyrnn --onednn $(BUILD)/bench/onednn \
 		$(ROUNDS:%=--rounds %) $(ROWS)
 

@@ -9,6 +9,8 @@ from shapes import Shape
 # The processors that this process may use. macOS has no affinity mask.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+THREAD_COUNTS = sorted({CORES, *(1 << power for power in range(CORES.bit_length()))})
+
 # A step shorter than this is over before a second core could be handed its share.
 SHORTEST_SHARED_STEP = 1e-6
 
@@ -23,15 +25,13 @@ class Limits:
 
     def rate(self, cores: int, *operands: int) -> float:
         """The total of one copy of the program on each core."""
-        command = [str(word) for word in (self.program, 0.08, *operands)]
+        command = [str(word) for word in (self.program, 0.03, *operands)]
         copies = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(cores)]
         return sum(float(copy.communicate()[0]) for copy in copies)
 
-    def measure_flops(self) -> None:
+    def measure(self, shape: Shape) -> None:
         for cores, best in self.flops.items():
             self.flops[cores] = max(best, self.rate(cores))
-
-    def measure_bandwidth(self, shape: Shape) -> None:
         cores = self.usable_cores(shape)
         rate = self.rate(cores, shape.weight_bytes // cores)
         self.bandwidth[shape.name] = max(rate, self.bandwidth.get(shape.name, 0))

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from floor import CORES, Limits
+from floor import CORES, THREAD_COUNTS, Limits
 from shapes import Shape
 from tables import microseconds, table
 from timing import Turn
@@ -12,6 +12,7 @@ from torch_face import CONVERTED, EXTRAS, FROZEN, PLAIN
 
 OURS = "anyrnn"
 PEERS = ("oneDNN", "ONNX Runtime", "PyTorch")
+FAR_BEHIND = 1.5
 
 
 @dataclass
@@ -29,9 +30,17 @@ class Entry:
         return min(turn.seconds for turn in self.turns)
 
     @property
+    def usual_seconds(self) -> float:
+        return statistics.median(turn.seconds for turn in self.turns)
+
+    @property
     def spread(self) -> float:
         """How much slower than the best round the median one was."""
-        return statistics.median(turn.seconds for turn in self.turns) / self.seconds - 1
+        return self.usual_seconds / self.seconds - 1
+
+
+def leaders(ranked: list[Entry]) -> list[Entry]:
+    return [entry for entry in ranked if entry.seconds <= FAR_BEHIND * ranked[0].seconds]
 
 
 @dataclass
@@ -44,11 +53,21 @@ class Row:
         chosen = (entry for entry in self.entries if entry.contender in contenders)
         return sorted(chosen, key=lambda entry: entry.seconds)
 
-    def is_hopeless(self, entry: Entry) -> bool:
-        """Whether it is slow to time, and after two rounds far behind its contender's best."""
-        if len(entry.turns) < 2 or entry.seconds < 0.01:
-            return False
-        return entry.seconds > 1.5 * self.of(entry.contender)[0].seconds
+    def hopefuls(self) -> list[Entry]:
+        """All but those that are slow to time, and after two rounds far behind their contender."""
+        return [
+            entry
+            for entry in self.entries
+            if len(entry.turns) < 2
+            or entry.seconds < 0.01
+            or entry.seconds <= FAR_BEHIND * self.of(entry.contender)[0].seconds
+        ]
+
+    def finalists(self) -> list[Entry]:
+        """Those that may yet be our best or the best peer, and anyrnn.torch if PyTorch is one."""
+        peers = leaders(self.of(*PEERS))
+        has_torch = any(entry.contender == "PyTorch" for entry in peers)
+        return leaders(self.of(OURS)) + peers + leaders(self.of(CONVERTED) if has_torch else [])
 
     @property
     def best_peer(self) -> Entry:
@@ -58,9 +77,19 @@ class Row:
     def speedup(self) -> float:
         return self.best_peer.seconds / self.of(OURS)[0].seconds
 
+    @property
+    def usual_speedup(self) -> float:
+        """The same by the median rounds, which other load on the machine has a part in."""
+        ours, theirs = (
+            min(entry.usual_seconds for entry in self.finalists() if entry.contender in side)
+            for side in ((OURS,), PEERS)
+        )
+        return theirs / ours
 
-def mean_speedup(rows: list[Row]) -> float:
-    return statistics.geometric_mean(row.speedup for row in rows)
+
+def mean_speedups(rows: list[Row]) -> list[str]:
+    both = ([row.speedup for row in rows], [row.usual_speedup for row in rows])
+    return [f"{statistics.geometric_mean(speedups):.2f}x" for speedups in both]
 
 
 def time_cell(entries: list[Entry]) -> str:
@@ -71,7 +100,7 @@ def time_cell(entries: list[Entry]) -> str:
 
 
 def speed_table(rows: list[Row], limits: Limits) -> str:
-    head = ["shape", "job", OURS, *PEERS, "floor", "of floor", "vs best peer"]
+    head = ["shape", "job", OURS, *PEERS, "floor", "of floor", "vs best peer", "by medians"]
     body = [
         [
             row.shape.name,
@@ -80,11 +109,20 @@ def speed_table(rows: list[Row], limits: Limits) -> str:
             microseconds(limits.floor(row.shape)),
             f"{limits.floor(row.shape) / row.of(OURS)[0].seconds:.0%}",
             f"{row.speedup:.2f}x",
+            f"{row.usual_speedup:.2f}x",
         ]
         for row in rows
     ]
-    mean = ["geometric mean", *[""] * (len(head) - 2), f"{mean_speedup(rows):.2f}x"]
+    mean = ["geometric mean", *[""] * (len(head) - 3), *mean_speedups(rows)]
     return table(head, [*body, mean])
+
+
+def threads_table(rows: list[Row]) -> str:
+    body = []
+    for row in rows:
+        entries = sorted(row.of(OURS), key=lambda entry: entry.threads)
+        body.append([row.shape.name, *(microseconds(entry.seconds) for entry in entries)])
+    return table([f"{OURS}, by threads", *map(str, THREAD_COUNTS)], body)
 
 
 def memory_table(rows: list[Row]) -> str:
@@ -131,8 +169,8 @@ def legend(rows: list[Row], limits: Limits) -> str:
     bandwidths = [rate / 1e9 for rate in limits.bandwidth.values()]
     return (
         f"{', '.join(f'{name} {version}' for name, version in versions.items())}; float32.\n"
-        f"Microseconds a call, the best of {rounds} rounds' medians. In brackets: "
-        "the better thread count (p: packed\nsequences), and how much slower the median round was. "
+        f"Microseconds a call, the best of up to {rounds} rounds' medians. In brackets: "
+        "the best thread count (p: packed\nsequences), and how much slower the median round was. "
         "Floor: the matrix products at peak\n"
         f"({limits.flops[1] / 1e9:.1f} GFLOP/s on one core, {limits.flops[CORES] / 1e9:.1f} on "
         f"{CORES}), or reading the weights once ({min(bandwidths):.0f} to {max(bandwidths):.0f} "
@@ -142,6 +180,7 @@ def legend(rows: list[Row], limits: Limits) -> str:
 
 def markdown(rows: list[Row], limits: Limits, device: str) -> str:
     sections = [f"{device}\n{legend(rows, limits)}", speed_table(rows, limits)]
+    sections.append(threads_table(rows))
     if training := [row for row in rows if row.shape.training]:
         sections.append(memory_table(training))
     sections += [torch_table(rows), *(extras_table(row) for row in rows if row.of(PLAIN))]

@@ -35,6 +35,19 @@ class Shape:
     def gates(self) -> int:
         return {"lstm": 4, "layernorm_lstm": 4, "gru": 3}.get(self.cell, 1)
 
+    @property
+    def flags(self) -> list[str]:
+        """What describes it to the anyrnn program."""
+        sizes = ("cell", "input", "hidden", "layers", "steps", "batch")
+        switches = {
+            "--bidirectional": self.directions == 2,
+            "--ragged": self.ragged,
+            "--train": self.training,
+            "--carry": self.carried,
+        }
+        given = [f"--{size}={getattr(self, size)}" for size in sizes]
+        return given + [switch for switch, is_on in switches.items() if is_on]
+
     def layer_input(self, layer: int) -> int:
         return self.directions * self.hidden if layer else self.input
 
@@ -45,6 +58,6 @@ def output_of(*command: object) -> str:
 
 
 def read_shapes(anyrnn: Path, names: list[str]) -> list[Shape]:
-    """The rows with these names, or every CPU row if there are none."""
+    """The rows with these names, or the shape with these flags, or else every CPU row."""
     lines = output_of(anyrnn, "bench", "--list", "--json", *names).splitlines()
     return [Shape(**json.loads(line)) for line in lines]

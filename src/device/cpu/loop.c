@@ -24,7 +24,7 @@ int64_t ar_thread_bytes(const cpu_loop *loop, const task_schedule *schedule)
 {
     int64_t lists = (3 * schedule->chunk_rows + 1) * (int64_t)sizeof(int64_t);
     int64_t origins = loop->plan->values.count * (int64_t)sizeof(char *);
-    int64_t fetches = schedule->fetches_ahead ? 2 * MOST_FETCHES * (int64_t)sizeof(uintptr_t) : 0;
+    int64_t fetches = schedule->fetches_ahead ? (int64_t)sizeof(uintptr_t[2][MOST_FETCHES]) : 0;
     return ar_plus(loop->register_bytes, ar_round_up(lists + origins + fetches, LINE));
 }
 
