@@ -17,9 +17,10 @@ typedef struct task_schedule {
     int64_t jobs;        /* 0 if the call doesn't want it */
     int64_t slices;      /* the jobs of one lane, which share out its chunks */
     bool is_minor;       /* small beside the others of its wave */
-    bool has_few_tokens; /* too few to pay for packing */
+    bool has_few_tokens; /* perhaps too few to pay for packing */
     bool fetches_ahead;  /* see fetches.c */
     double ns, step_ns;
+    int64_t tokens;
     int64_t group_rows, chunk_rows;
     int64_t chunks_per_subtotal; /* 0 if a lane is short enough to do without: see sums.c */
     int64_t prepared_offset, partial_offset; /* in the wave's scratch */

@@ -12,7 +12,7 @@ enum {
     /* Rows and tokens whose arithmetic hides the fetching of matrices that don't. */
     ROWS_TO_HIDE_FETCH = 12,
     TOKENS_TO_HIDE_FETCH = 384,
-    /* Up to here, packing a matrix costs more than it saves. */
+    /* Up to here, packing a deep matrix costs more than it saves. */
     FEW_TOKENS = 64,
     FEW_STEPS = 4,
     MOST_CHUNKS_IN_ONE_SUM = 256,
@@ -122,6 +122,7 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     }
     const cpu_loop *loop = &run->compiled->loops[planned->id];
     const scan_tokens *scan = &run->scans[planned->loop->scan->id];
+    task->tokens = scan->count;
     task->has_few_tokens = scan->count <= FEW_TOKENS && scan->longest <= FEW_STEPS;
     task->ns = loop_ns(&loop->profile, scan);
     task->step_ns = task->ns / (double)ar_max(1, ar_times(scan->longest, scan->groups));

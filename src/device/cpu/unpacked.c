@@ -6,6 +6,8 @@ bool ar_skips_packing(const cpu_run *run, const task_schedule *task, const cpu_s
 {
     if (!task->has_few_tokens || step->panels.is_constant || step->product->results[0].advance == 0)
         return false;
+    if (task->tokens > 4 + step->product->depth / 4)
+        return false; /* a short dot product spends its time adding up its lanes */
     anyrnn_type real = ar_arithmetic_type(run->compiled->plan->graph->type);
     for (int r = 0; r < step->plan->results.count; r++) {
         const plan_result *result = &step->plan->results.items[r];
