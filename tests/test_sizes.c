@@ -41,6 +41,15 @@ TEST(no_cliff_at_65535_inputs)
     assert_case_solved(spec);
 }
 
+/* Unfrozen matrices are read in place or packed, by their depth and the number of tokens. */
+TEST(no_cliff_where_packing_begins)
+{
+    needs_cpu("a GPU doesn't pack");
+    layer_case spec = {.options = {.input_size = 45, .hidden_size = 70}, .steps = 2};
+    for (spec.batch = 1; spec.batch <= 13; spec.batch += 2)
+        assert_case_solved(spec);
+}
+
 TEST(no_cliff_at_many_layers)
 {
     layer_case spec = small_case();
@@ -149,6 +158,7 @@ int main(void)
         cmocka_unit_test(no_cliff_at_65535_steps),
         cmocka_unit_test(no_cliff_at_65535_rows),
         cmocka_unit_test(no_cliff_at_65535_inputs),
+        cmocka_unit_test(no_cliff_where_packing_begins),
         cmocka_unit_test(no_cliff_at_many_layers),
         cmocka_unit_test(inference_scratch_does_not_grow_with_the_steps_in_one_direction),
         cmocka_unit_test(the_tape_holds_no_more_than_pytorch_keeps),

@@ -55,9 +55,6 @@ int ar_processor_count(void)
 #endif
 }
 
-/* Linux may start or wake a thread on its waker's processor while others are idle, above all in a
- * virtual machine. Two that wait for each other then look like one thread's load, and stay there.
- */
 static _Thread_local bool is_worker;
 
 static void note_wakers_processor(void)
@@ -67,7 +64,9 @@ static void note_wakers_processor(void)
 #endif
 }
 
-/* The host's threads are left where they are. */
+/* Linux may start or wake a thread on its waker's processor while others are idle, above all in a
+ * virtual machine. Two that wait for each other then look like one thread's load, and stay there.
+ * The host's threads are left where they are. */
 static void leave_wakers_processor(void)
 {
 #ifdef __linux__
@@ -110,7 +109,7 @@ static bool spin_for_change(atomic_uint *word, unsigned old, int64_t ns, idle_wo
     enum { LOOKS_FOR_EACH_CLOCK = 8 };
     int64_t start = 0;
     for (int looks = 1;; looks++) {
-        while (idle && idle(context))
+        while (idle && atomic_load(word) == old && idle(context))
             start = 0;
         if (changes_soon(word, old))
             return true;
