@@ -59,8 +59,8 @@ tidy = echo $2 | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $1 $3 --extra-arg=-
 install_into = $1/bin/python -m pip install --quiet --no-deps --force-reinstall \
 	--config-settings=build-dir=$(abspath $(BUILD))/wheel .
 install_package = $(call install_into,$(PEERS))
-# $(call test_tensorflow,environment,markers)
-test_tensorflow = $(call install_into,$1) && $1/bin/python -m pytest --quiet tests/tensorflow -m $2
+# $(call test_tensorflow,environment,markers). pytest uses one core, so two of them run side by side.
+test_tensorflow = $1/bin/python -m pytest --quiet tests/tensorflow -m $2
 
 STRICT = -DANYRNN_WERROR=ON -DANYRNN_TESTS=ON
 # The builds share their compiled kernels.
@@ -94,9 +94,9 @@ test: test-build
 	$(call run_tests,$(BUILD),--label-exclude slow)
 	@scripts/venv $(PEERS) tests/python/requirements.txt
 	@$(install_package)
-	$(PEERS)/bin/python -m pytest --quiet
-	@scripts/tensorflow $(TENSORFLOW)
-	$(call test_tensorflow,$(TENSORFLOW),'not slow')
+	@scripts/tensorflow $(TENSORFLOW) && $(call install_into,$(TENSORFLOW))
+	scripts/side-by-side "$(PEERS)/bin/python -m pytest --quiet" \
+		"$(call test_tensorflow,$(TENSORFLOW),'not slow')"
 	@$(MAKE) lint
 
 SLOW_PARTS = test-long test-tensorflow test-sanitized test-threads test-aarch64 test-windows \
@@ -110,8 +110,9 @@ test-long: test-build
 test-tensorflow:
 	@scripts/need $(TEST_TOOLS)
 	@scripts/tensorflow $(TENSORFLOW) && scripts/tensorflow "$(abspath $(OLD_TENSORFLOW))" 2.10
-	$(call test_tensorflow,$(TENSORFLOW),slow)
-	$(call test_tensorflow,$(OLD_TENSORFLOW),'not once')
+	@$(call install_into,$(TENSORFLOW)) && $(call install_into,$(OLD_TENSORFLOW))
+	scripts/side-by-side "$(call test_tensorflow,$(TENSORFLOW),slow)" \
+		"$(call test_tensorflow,$(OLD_TENSORFLOW),'not once')"
 
 test-sanitized:
 	@scripts/need $(TEST_TOOLS) clang libclang-rt-dev

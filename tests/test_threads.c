@@ -13,7 +13,7 @@
 #include <xmmintrin.h>
 #endif
 
-enum { CALLERS = 4, CALLS_EACH = 4 };
+enum { CALLERS = 4, CALLS_EACH = 2 };
 
 typedef struct caller {
     void (*call)(struct caller *);

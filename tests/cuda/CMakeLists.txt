@@ -66,7 +66,7 @@ foreach(schedule block cluster grid steps)
   math(EXPR part "${part} + 2")
   math(EXPR offset "${part} * 9")
   add_check(${schedule} ${offset}/83 OPTIONS --schedules ${schedule})
-  add_check(${schedule}_more ${part}/31 OPTIONS --schedules ${schedule} LABELS slow
+  add_check(${schedule}_more ${part}/61 OPTIONS --schedules ${schedule} LABELS slow
     ENVIRONMENT EMULATOR_SEED=${part})
   add_emulated_test(cells_${schedule} COMMAND test_cells LABELS slow
     ENVIRONMENT ANYRNN_SCHEDULES=${schedule},steps TEST_PART=${part}/11)

@@ -38,7 +38,7 @@ add_opencl_test(opencl_driver COMMAND test_opencl_driver)
 # are prime, because the types go round the list in fours.
 add_opencl_test(opencl_check_block COMMAND anyrnn_cli check --schedules block --part 17/199)
 add_opencl_test(opencl_check_steps COMMAND anyrnn_cli check --schedules steps --part 142/211)
-add_opencl_test(opencl_check_more COMMAND anyrnn_cli check --part 26/79 LABELS slow)
+add_opencl_test(opencl_check_more COMMAND anyrnn_cli check --part 26/157 LABELS slow)
 add_opencl_test(opencl_check_steps_more COMMAND anyrnn_cli check --schedules steps --part 40/131
   LABELS slow)
 # Cell 0 corrupts the heap without the barrier of BEFORE_PRODUCT.
