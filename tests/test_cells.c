@@ -261,6 +261,54 @@ TEST(softmax)
     assert_scan_cell((scan_cell){build_softmax, step_softmax, .h_widths = 1});
 }
 
+static anyrnn_value *row_share(anyrnn_graph *graph, anyrnn_value *x, double share)
+{
+    return anyrnn_multiply(graph, anyrnn_reduce(graph, ANYRNN_SUM, x, -1),
+                           anyrnn_number(graph, share / (double)anyrnn_size(x, -1)));
+}
+
+/* Sums that wait for sums. With a = r h + x, m half its mean, and q the mean of (a - m)^2:
+ * l = mean(a x + m h) and k = mean(m a + q x), then h' = tanh((a - m) / (1 + q) + l - k). */
+static graph_step build_moments(anyrnn_graph *graph, anyrnn_value *const *in)
+{
+    anyrnn_value *x = in[CELL_X];
+    anyrnn_value *a = anyrnn_add(graph, anyrnn_linear(graph, in[CELL_H], in[CELL_R]), x);
+    anyrnn_value *m = row_share(graph, a, 0.5);
+    anyrnn_value *d = anyrnn_subtract(graph, a, m);
+    anyrnn_value *q = row_share(graph, anyrnn_multiply(graph, d, d), 1);
+    anyrnn_value *one_scale =
+        anyrnn_add(graph, anyrnn_multiply(graph, a, x), anyrnn_multiply(graph, m, in[CELL_H]));
+    anyrnn_value *two_scales =
+        anyrnn_add(graph, anyrnn_multiply(graph, m, a), anyrnn_multiply(graph, q, x));
+    anyrnn_value *h = tanh_of_sum(
+        graph, anyrnn_divide(graph, d, anyrnn_add(graph, q, anyrnn_number(graph, 1))),
+        anyrnn_subtract(graph, row_share(graph, one_scale, 1), row_share(graph, two_scales, 1)));
+    return (graph_step){.y = h, .h = h};
+}
+
+static void step_moments(size_t W, const double *const *in, plain_step out)
+{
+    const double *x = in[CELL_X];
+    double *a = out.y, m = 0, q = 0, l = 0, k = 0;
+    for (size_t j = 0; j < W; j++) {
+        a[j] = product(W, in[CELL_R], in[CELL_H], j) + x[j];
+        m += 0.5 * a[j] / (double)W;
+    }
+    for (size_t j = 0; j < W; j++)
+        q += (a[j] - m) * (a[j] - m) / (double)W;
+    for (size_t j = 0; j < W; j++) {
+        l += (a[j] * x[j] + m * in[CELL_H][j]) / (double)W;
+        k += (m * a[j] + q * x[j]) / (double)W;
+    }
+    for (size_t j = 0; j < W; j++)
+        out.y[j] = out.h[j] = tanh((a[j] - m) / (1 + q) + l - k);
+}
+
+TEST(sums_that_depend_on_sums)
+{
+    assert_scan_cell((scan_cell){build_moments, step_moments, .h_widths = 1});
+}
+
 /* c' = tanh(r h + x), then h' = tanh(w c' + c): two products in a row. */
 static graph_step build_deep(anyrnn_graph *graph, anyrnn_value *const *in)
 {
@@ -323,6 +371,7 @@ int main(void)
         cmocka_unit_test(no_product),
         cmocka_unit_test(no_state),
         cmocka_unit_test(softmax),
+        cmocka_unit_test(sums_that_depend_on_sums),
         cmocka_unit_test(two_phases),
         cmocka_unit_test(division_by_the_state_under_a_mask),
     };

@@ -181,6 +181,39 @@ TEST(long_reductions_keep_their_accuracy)
     test_free(terms);
 }
 
+/* The mean of the squares less the square of the mean would have no correct digit. The matrix is
+ * all zeros, and only spreads the row over a GPU's blocks. */
+TEST(a_variance_in_a_recurrence_keeps_its_accuracy_far_from_zero)
+{
+    enum { WIDTH = 203 };
+    workbench bench = workbench_open(ANYRNN_FLOAT32);
+    anyrnn_graph *graph = bench.graph;
+    operand x = workbench_input(&bench, 999, 1001, ANYRNN_SHAPE(2, 1, WIDTH));
+    operand r = workbench_variable(&bench, 0, 0, ANYRNN_SHAPE(WIDTH, WIDTH));
+    anyrnn_scan *scan = anyrnn_scan_create(
+        graph, &(anyrnn_scan_options){sizeof(anyrnn_scan_options), .steps = 2, .batch = 1});
+    anyrnn_value *h =
+        anyrnn_scan_state(graph, scan, anyrnn_full(graph, 0, ANYRNN_SHAPE(1, WIDTH)), false);
+    anyrnn_value *row =
+        anyrnn_add(graph, anyrnn_linear(graph, h, r.value), anyrnn_scan_read(graph, scan, x.value));
+    anyrnn_value *mean = anyrnn_divide(graph, anyrnn_reduce(graph, ANYRNN_SUM, row, -1),
+                                       anyrnn_number(graph, WIDTH));
+    anyrnn_value *centered = anyrnn_subtract(graph, row, mean);
+    anyrnn_value *squares =
+        anyrnn_reduce(graph, ANYRNN_SUM, anyrnn_multiply(graph, centered, centered), -1);
+    anyrnn_scan_carry(graph, h, anyrnn_multiply(graph, centered, squares));
+    operand y = workbench_expect(&bench, anyrnn_scan_write(graph, squares));
+    for (size_t step = 0; step < 2; step++) {
+        const double *values = x.data + step * WIDTH;
+        double sum = 0;
+        for (size_t i = 0; i < WIDTH; i++)
+            sum += values[i];
+        for (size_t i = 0; i < WIDTH; i++)
+            y.data[step] += pow(values[i] - sum / WIDTH, 2);
+    }
+    assert_results(&bench, 1, 1);
+}
+
 TEST(gradients_over_millions_of_steps_keep_their_accuracy)
 {
     needs_hardware("the emulator takes many minutes over millions of steps");
@@ -217,6 +250,7 @@ int main(void)
         cmocka_unit_test(states_of_very_different_widths_share_a_recurrence),
         cmocka_unit_test(a_value_of_too_many_pieces_stays_whole_without_affecting_others),
         cmocka_unit_test(long_reductions_keep_their_accuracy),
+        cmocka_unit_test(a_variance_in_a_recurrence_keeps_its_accuracy_far_from_zero),
         cmocka_unit_test(gradients_over_millions_of_steps_keep_their_accuracy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

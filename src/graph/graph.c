@@ -19,7 +19,7 @@ const char *ar_function_name(int function)
         "relu_gradient", "multiply_add", "where_equal",   "position",
         "and",           "or",           "xor",           "not",
         "shift_left",    "shift_right",  "remainder",     "sum",
-        "max",           "slice",        "join"};
+        "max",           "spread",       "slice",         "join"};
     if (function >= FN_COPY)
         return inner[function - FN_COPY];
     return function >= ANYRNN_ADD ? binary[function - ANYRNN_ADD] : unary[function];

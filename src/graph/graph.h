@@ -81,7 +81,8 @@ enum {
     /* These mix the columns of a row. */
     FN_SUM,
     FN_MAX,
-    FN_SLICE, /* from column `start` */
+    FN_SPREAD, /* the sum of (a - its mean)^2 + b. A GPU makes these, each after a's FN_SUM */
+    FN_SLICE,  /* from column `start` */
     FN_JOIN
 };
 

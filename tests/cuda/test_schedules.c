@@ -137,6 +137,15 @@ TEST(a_call_that_fits_no_schedule_is_refused)
     assert_solved_under("block,steps", spec);
 }
 
+/* A step's product is cut along its depth, here with a few columns left over both ways. */
+TEST(a_deep_product_of_few_rows_is_right_step_by_step)
+{
+    assert_solved_under(
+        "steps", (layer_case){.options = {.cell = ANYRNN_GRU, .input_size = 2, .hidden_size = 257},
+                              .steps = 3,
+                              .batch = 2});
+}
+
 TEST(an_unknown_schedule_is_refused)
 {
     gpu_open();
@@ -223,6 +232,7 @@ int main(void)
         cmocka_unit_test(each_schedule_repeats_bit_for_bit),
         cmocka_unit_test(no_schedule_hangs_on_nan),
         cmocka_unit_test(a_call_that_fits_no_schedule_is_refused),
+        cmocka_unit_test(a_deep_product_of_few_rows_is_right_step_by_step),
         cmocka_unit_test_teardown(an_unknown_schedule_is_refused, restore_environment),
         cmocka_unit_test_teardown(the_choice_keeps_to_the_limits_of_the_device,
                                   restore_environment),

@@ -36,6 +36,30 @@ bool ar_reductions_exchange(const printer *out)
     return out->kernel->layout.members > 1 || out->kernel->layout.lanes > warp_of(out);
 }
 
+int ar_sum_beside(const printer *out, const gpu_value *spread)
+{
+    for (int i = 0;; i++) {
+        const plan_instruction *each = &out->build->values[out->reductions.items[i]].instruction;
+        if (each->function == FN_SUM && each->operands[0] == spread->instruction.operands[0])
+            return i;
+    }
+}
+
+static void print_merge(printer *out, int mailbox, int reduction)
+{
+    const gpu_value *values = out->build->values;
+    const gpu_value *value = &values[out->reductions.items[reduction]];
+    if (value->instruction.function != FN_SPREAD) {
+        AR_PRINT(out, body, "MERGE_PARTS(by_%s, v%d, m%d, %d);\n",
+                 ar_function_name(value->instruction.function), value->name, mailbox, reduction);
+        return;
+    }
+    int sum = ar_sum_beside(out, value);
+    int columns = ar_columns(out, values[value->instruction.operands[0]].width);
+    AR_PRINT(out, body, "MERGE_SPREADS(v%d, m%d, %d, v%d, %d, c%d);\n", value->name, mailbox,
+             reduction, values[out->reductions.items[sum]].name, sum, columns);
+}
+
 static void exchange_parts(printer *out, int_list reductions)
 {
     const gpu_layout *layout = &out->kernel->layout;
@@ -49,10 +73,8 @@ static void exchange_parts(printer *out, int_list reductions)
                  values[reductions.items[i]].name);
     ar_print_delivery(out, mailbox, "");
     for (int i = 0; i < reductions.count; i++) {
-        gpu_value *value = &values[reductions.items[i]];
-        value->is_early &= !out->lull.has_passed;
-        AR_PRINT(out, body, "MERGE_PARTS(by_%s, v%d, m%d, %d);\n",
-                 ar_function_name(value->instruction.function), value->name, mailbox, i);
+        values[reductions.items[i]].is_early &= !out->lull.has_passed;
+        print_merge(out, mailbox, i);
     }
 }
 
@@ -93,10 +115,30 @@ static void declare_product(printer *out, int number, const resident_product *pr
     out->product_bytes += sizes.sum_bytes + sizes.spare_bytes;
 }
 
+static void put_terms(printer *out, const plan_step *step, int mailbox, int64_t pitch)
+{
+    enum { MOST_TOGETHER = 4 };
+    const gpu_program *program = out->build->work->program;
+    const gpu_value *values = out->build->values;
+    const plan_term *terms = step->terms.items;
+    int64_t start = 0;
+    for (int first = 0, end; first < step->terms.count; first = end) {
+        int64_t width = values[terms[first].value].width;
+        source_text names = {0};
+        for (end = first; end < ar_min(step->terms.count, first + MOST_TOGETHER) &&
+                          values[terms[end].value].width == width;
+             end++)
+            ar_print(out->scope, &names, ", v%d", ar_obtain(out, terms[end].value));
+        int columns = ar_columns(out, width);
+        AR_PRINT(out, body, "PUT_TERMS(%s, m%d, at.row * %" PRId64 " + %" PRId64 ", c%d%s);\n",
+                 operand_type(program), mailbox, pitch, start, columns, names.text);
+        start += (end - first) * ar_padded_width(width) * ar_type_bytes(program->operand);
+    }
+}
+
 /* Returns its number. */
 static int print_warp_product(printer *out, const resident_product *product)
 {
-    const gpu_program *program = out->build->work->program;
     const gpu_layout *layout = &out->kernel->layout;
     const plan_step *step = product->step;
     product_sizes sizes = ar_product_sizes(out->build, layout, product);
@@ -104,16 +146,7 @@ static int print_warp_product(printer *out, const resident_product *product)
         ar_add_mailbox(out, layout->rows * sizes.term_pitch, 1, layout->rows * sizes.depth_bytes);
     declare_product(out, number, product, sizes);
 
-    int64_t start = 0;
-    for (int t = 0; t < step->terms.count; t++) {
-        int64_t width = out->build->values[step->terms.items[t].value].width;
-        int name = ar_obtain(out, step->terms.items[t].value);
-        int columns = ar_columns(out, width);
-        AR_PRINT(out, body,
-                 "PUT_TERM(%s, %" PRId64 ", m%d, at.row * %" PRId64 " + %" PRId64 ", v%d, c%d);\n",
-                 operand_type(program), width, number, sizes.term_pitch, start, name, columns);
-        start += ar_padded_width(width) * ar_type_bytes(program->operand);
-    }
+    put_terms(out, step, number, sizes.term_pitch);
     ar_print_delivery(out, number, ar_format(out->scope, "MULTIPLY(p%d, m%d);\n", number, number));
     return number;
 }

@@ -64,7 +64,9 @@ void ar_add_instruction(loop_builder *build, const plan_step *step, plan_instruc
         add_through_memory(build, step, instruction);
         return;
     }
-    if (build->open->items.count >= MOST_SECTION_ITEMS && (build->body || !build->open->stage))
+    /* A round's reductions stay together. */
+    if (build->open->items.count >= MOST_SECTION_ITEMS && (build->body || !build->open->stage) &&
+        !ar_is_reduction(instruction.function))
         ar_close_section(build);
     for (int i = 0; i < instruction.operand_count; i++)
         ar_reach(build, instruction.operands[i], false);
@@ -160,7 +162,8 @@ static void lay_out_row_kernel(const loop_builder *build, const kernel_draft *dr
 
 void ar_add_loop(gpu_work *work, const plan_task *task, int abreast)
 {
-    const plan_loop *loop = task->loop;
+    const plan_loop *loop =
+        ar_is_opencl(work->program) ? task->loop : ar_with_fewer_rounds(work->scope, task->loop);
     loop_builder build = {work,   work->scope, task, loop, work->variant.scans[loop->scan->id],
                           abreast};
     ar_list_values(&build);

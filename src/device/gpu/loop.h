@@ -116,7 +116,7 @@ typedef struct loop_builder {
     int abreast;        /* the recurrent loops of its wave */
     bool has_long_rows; /* too long for registers, so that reductions go through memory */
 
-    gpu_value *values; /* the plan's, then the products before their addends */
+    gpu_value *values; /* the plan's, then the products' parts before their addends */
     int value_count;
     gpu_section *wide;
     gpu_section *open; /* `wide`, except within a recurrent stage */
@@ -154,8 +154,12 @@ bool ar_loads_afresh(const loop_builder *build, const gpu_value *value, const gp
 const value_copy *ar_copy_for(const gpu_value *value, const gpu_section *in);
 
 /* products.c: large products, and the steps that end a wide stage. */
+enum { MOST_PRODUCT_PARTS = 32 };
 void ar_add_product(loop_builder *build, const plan_step *step);
 void ar_add_sinks(loop_builder *build, const plan_step *steps, int count);
+
+/* rounds.c. The result may be `loop` itself, or share its lists. */
+const plan_loop *ar_with_fewer_rounds(ar_scope *scope, const plan_loop *loop);
 
 /* recurrence.c */
 void ar_add_recurrence(loop_builder *build, const plan_stage *stage);
@@ -169,7 +173,7 @@ typedef struct stage_profile {
     bool goes_through_memory;
 } stage_profile;
 
-enum { LONGEST_REGISTER_ROW = 8192, MOST_SECTION_ITEMS = 400 };
+enum { MOST_SECTION_ITEMS = 400 };
 gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces, int threads,
                          int vector);
 int64_t ar_slice_of(const gpu_layout *layout, int64_t width);
@@ -200,7 +204,7 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft);
 
 static inline bool ar_is_reduction(int function)
 {
-    return function == FN_SUM || function == FN_MAX;
+    return function == FN_SUM || function == FN_MAX || function == FN_SPREAD;
 }
 
 /* The product that a step's kernel does, or NULL. */

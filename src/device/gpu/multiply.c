@@ -67,6 +67,10 @@ anyrnn_status ar_queue_product(const gpu_call *run, const gpu_job *job, int lane
                          run->scratch + run->workspace_offsets[lane],
                          run->device->driver->workspace_bytes(run, job, step != NONE)};
     span rows = ar_product_rows(run, job, step != NONE);
+    call.batch = call.sizes.parts;
+    call.a.batch_stride = call.sizes.depth;
+    call.b.batch_stride = call.sizes.depth * (call.sizes.b_is_transposed ? 1 : call.b.pitch);
+    call.c.batch_stride = call.sizes.part_columns;
     call.c.array.adds |= call.sizes.adds;
     if (!call.c.array.data)
         return ANYRNN_OK;

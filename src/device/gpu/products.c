@@ -45,33 +45,79 @@ static int matrix_array(loop_builder *build, int buffer, output_set wanted)
     return job.c.array;
 }
 
+/* The terms from `first` on that lie side by side. Returns the one after them. */
+static int find_adjacent_terms(const loop_builder *build, const plan_step *step, int first,
+                               int64_t *depth)
+{
+    const plan_term *terms = step->terms.items;
+    gpu_view start = operand_view(build, terms[first].value);
+    int end = first;
+    for (*depth = 0; end < step->terms.count && terms[end].depth == terms[first].depth + *depth &&
+                     follows(operand_view(build, terms[end].value), start, *depth);
+         end++)
+        *depth += build->values[terms[end].value].width;
+    return end;
+}
+
+/* One step has too few rows to fill the GPU with tiles, and without tensor cores cuBLAS seldom
+ * makes up for that. So the depth is cut into parts, whose results the next kernel adds up. */
+static int count_parts(const loop_builder *build, const plan_step *step, int64_t columns)
+{
+    enum { TILE_ROWS = 64, TILE_COLUMNS = 128, LEAST_DEPTH = 128 };
+    const gpu_program *program = build->work->program;
+    if (!build->body || ar_uses_tensor_cores(program))
+        return 1;
+    int64_t depth;
+    find_adjacent_terms(build, step, 0, &depth);
+    int64_t tiles =
+        ar_divide_up(ar_max(1, build->scan.batch), TILE_ROWS) * ar_divide_up(columns, TILE_COLUMNS);
+    int parts = 1;
+    while (parts < MOST_PRODUCT_PARTS && depth / parts >= 2 * LEAST_DEPTH &&
+           tiles * parts <= program->target->processors)
+        parts *= 2;
+    return parts;
+}
+
 /* Adjacent results, and where they go. */
 typedef struct result_run {
     const plan_result *first;
     int64_t width;
     gpu_view view;
+    int parts;
+    int64_t part_columns;
 } result_run;
 
-static void multiply_run(loop_builder *build, const plan_step *step, result_run run)
+/* `depth` counts from the term's first column. */
+static gpu_job *multiply_terms(loop_builder *build, const plan_step *step, result_run run, int term,
+                               span depth)
 {
     plan_array matrix = run.first->matrix;
     int array = matrix_array(build, matrix.buffer, step->wanted);
-    const plan_term *terms = step->terms.items;
+    int64_t start = step->terms.items[term].depth + depth.first;
+    gpu_job *job = ar_add_job(build, JOB_PRODUCT, step->wanted);
+    job->product = (gpu_product){depth.count, run.width, false, run.first->transposed,
+                                 term > 0 || depth.first > 0};
+    job->a = operand_view(build, step->terms.items[term].value);
+    job->a.offset += depth.first;
+    job->b = (gpu_view){array,
+                        run.first->transposed ? matrix.column * matrix.pitch + start
+                                              : start * matrix.pitch + matrix.column,
+                        matrix.pitch};
+    job->c = run.view;
+    return job;
+}
+
+static void multiply_run(loop_builder *build, const plan_step *step, result_run run)
+{
     for (int t = 0, end; t < step->terms.count; t = end) {
-        gpu_view a = operand_view(build, terms[t].value);
-        int64_t depth = 0;
-        for (end = t; end < step->terms.count && terms[end].depth == terms[t].depth + depth &&
-                      follows(operand_view(build, terms[end].value), a, depth);
-             end++)
-            depth += build->values[terms[end].value].width;
-        gpu_job *job = ar_add_job(build, JOB_PRODUCT, step->wanted);
-        job->product = (gpu_product){depth, run.width, false, run.first->transposed, t > 0};
-        job->a = a;
-        job->b = (gpu_view){array,
-                            run.first->transposed ? matrix.column * matrix.pitch + terms[t].depth
-                                                  : terms[t].depth * matrix.pitch + matrix.column,
-                            matrix.pitch};
-        job->c = run.view;
+        int64_t depth;
+        end = find_adjacent_terms(build, step, t, &depth);
+        int parts = t == 0 ? run.parts : 1;
+        gpu_job *job = multiply_terms(build, step, run, t, (span){0, depth / parts});
+        job->product.parts = parts;
+        job->product.part_columns = run.part_columns;
+        if (depth % parts != 0)
+            multiply_terms(build, step, run, t, (span){depth - depth % parts, depth % parts});
     }
 }
 
@@ -94,7 +140,7 @@ static gpu_view destination_of(const loop_builder *build, const plan_step *step,
     if (build->body || result->addend != NONE)
         return view;
     if (planned->place == PLACE_TOKENS)
-        view = (gpu_view){planned->array.buffer, 0, ar_padded_width(planned->width)};
+        view = build->work->program->rows[planned->array.buffer];
     else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE &&
              ar_has_scan_layout(build, value->write))
         view = ar_view_of(&value->write->array);
@@ -104,17 +150,26 @@ static gpu_view destination_of(const loop_builder *build, const plan_step *step,
     return view;
 }
 
-static void define_result(loop_builder *build, const plan_step *step, const plan_result *result,
-                          gpu_view view, bool is_destination)
+static int find_at(loop_builder *build, int value, gpu_view view)
 {
-    gpu_value *value = &build->values[result->value];
     int kind = ar_copy_kind(build, ar_view_type(build, view), build->body != NULL);
-    if (is_destination) {
-        value->copies[kind].view = view;
-        return;
+    build->values[value].copies[kind].view = view;
+    return value;
+}
+
+/* `run` is of this result alone, in fresh memory. */
+static void define_result(loop_builder *build, const plan_step *step, result_run run)
+{
+    const plan_result *result = run.first;
+    gpu_value *value = &build->values[result->value];
+    int bare = find_at(build, ar_add_value(build, run.width, step->wanted), run.view);
+    for (int i = 1; i < run.parts; i++) {
+        run.view.offset += run.part_columns;
+        int part = find_at(build, ar_add_value(build, run.width, step->wanted), run.view);
+        int sum = ar_add_value(build, run.width, step->wanted);
+        ar_add_instruction(build, step, (plan_instruction){ANYRNN_ADD, sum, 2, {bare, part}});
+        bare = sum;
     }
-    int bare = ar_add_value(build, value->width, step->wanted);
-    build->values[bare].copies[kind].view = view;
     bool adds = result->addend != NONE;
     value->instruction = (plan_instruction){
         adds ? ANYRNN_ADD : FN_COPY, result->value, 1 + adds, {bare, result->addend}, 0};
@@ -142,15 +197,17 @@ void ar_add_product(loop_builder *build, const plan_step *step)
     const gpu_program *program = build->work->program;
     int64_t width = build->values[results[0].value].width;
     bool rounds = !build->body && step->terms.count <= MOST_ROUNDED_TERMS;
-    gpu_view fresh = ar_new_rows(build, rounds ? program->operand : program->real, count * width,
-                                 build->body != NULL);
+    int parts = count_parts(build, step, count * width);
+    int64_t part_columns = ar_padded_width(count * width);
+    gpu_view fresh = ar_new_rows(build, rounds ? program->operand : program->real,
+                                 parts * part_columns, build->body != NULL);
     gpu_view views[MOST_RESULTS];
     for (int r = 0; r < count; r++, fresh.offset += width) {
         gpu_view destination = destination_of(build, step, &results[r]);
         views[r] = destination.array != NONE ? destination : fresh;
     }
     for (int r = 0, end; r < count; r = end) {
-        result_run run = {&results[r], 0, views[r]};
+        result_run run = {&results[r], 0, views[r], parts, part_columns};
         for (end = r; end < count && results[end].transposed == results[r].transposed &&
                       results[end].matrix.buffer == results[r].matrix.buffer &&
                       results[end].matrix.column == results[r].matrix.column + run.width &&
@@ -159,8 +216,13 @@ void ar_add_product(loop_builder *build, const plan_step *step)
             run.width += width;
         multiply_run(build, step, run);
     }
-    for (int r = 0; r < count; r++)
-        define_result(build, step, &results[r], views[r], views[r].array != fresh.array);
+    for (int r = 0; r < count; r++) {
+        if (views[r].array == fresh.array)
+            define_result(build, step,
+                          (result_run){&results[r], width, views[r], parts, part_columns});
+        else
+            find_at(build, results[r].value, views[r]);
+    }
 }
 
 /* ---- Sinks */

@@ -361,7 +361,14 @@ static void print_reduction(printer *out, const gpu_value *value)
     }
     obtain_operands(out, value);
     int columns = ar_columns(out, operand->width);
-    AR_PRINT(out, body, "REDUCE(by_%s, v%d, v%d, c%d);\n", by, value->name, operand->name, columns);
+    if (value->instruction.function != FN_SPREAD) {
+        AR_PRINT(out, body, "REDUCE(by_%s, v%d, v%d, c%d);\n", by, value->name, operand->name,
+                 columns);
+        return;
+    }
+    AR_PRINT(out, body, "SPREAD(v%d, v%d, v%d, v%d, c%d);\n", value->name,
+             value_at(out, out->reductions.items[ar_sum_beside(out, value)])->name, operand->name,
+             value_at(out, value->instruction.operands[1])->name, columns);
 }
 
 static void print_value(printer *out, int index)

@@ -1,11 +1,11 @@
-/* storage.c: the types in which a 16-bit graph keeps the rows that one loop saves for another.
+/* storage.c: where the rows that one loop saves for another lie, and in what type.
  *
- * They are rounded to 16 bits where all that reads them would round them anyway, and where a
- * recurrence puts them on the tape for the backward pass alone. */
+ * In a 16-bit graph they are rounded to 16 bits where all that reads them would round them anyway,
+ * and where a recurrence puts them on the tape for the backward pass alone. */
 #include "device/gpu/work.h"
 
 typedef struct saved_rows {
-    bool is_from_recurrence;
+    const plan_stage *recurrence; /* that makes them, or NULL */
     bool needs_all_bits[PART_COUNT];
 } saved_rows;
 
@@ -25,14 +25,13 @@ static bool rounds_operand(const plan *of, const plan_loop *loop, const plan_ste
     }
 }
 
-/* Single columns, such as a norm's variance, cost little and may need the range. */
 static void find_recurrent_rows(const plan_loop *loop, const plan_stage *stage, saved_rows *saved)
 {
     for (int s = stage->first_step; stage->recurrent && s < stage->end_step; s++) {
         for (int i = 0; i < loop->steps.items[s].writes.count; i++) {
             const plan_value *result = &loop->values.items[loop->steps.items[s].writes.items[i]];
             if (result->place == PLACE_TOKENS)
-                saved[result->array.buffer].is_from_recurrence = result->width > 1;
+                saved[result->array.buffer].recurrence = stage;
         }
     }
 }
@@ -90,6 +89,33 @@ static bool takes_maxima(const anyrnn_graph *graph)
     return false;
 }
 
+/* What one recurrence puts on the tape lies side by side, as far as it has one type. A step then
+ * works out one address for all of it. */
+static const gpu_view *place_rows(ar_scope *scope, const plan *of, const saved_rows *saved,
+                                  const anyrnn_type *types)
+{
+    gpu_view *rows = AR_NEW(scope, gpu_view, of->buffers.count);
+    int_list hosts = {0};
+    for (int b = 0; b < of->buffers.count; b++) {
+        const plan_buffer *buffer = &of->buffers.items[b];
+        int64_t width = ar_padded_width(ar_row_width(&buffer->shape));
+        bool joins =
+            saved[b].recurrence && buffer->home == HOME_TAPE && width <= LONGEST_REGISTER_ROW;
+        int host = b;
+        for (int i = hosts.count - 1; joins && host == b && i >= 0; i--)
+            if (saved[hosts.items[i]].recurrence == saved[b].recurrence &&
+                types[hosts.items[i]] == types[b])
+                host = hosts.items[i];
+        if (joins && host == b)
+            AR_APPEND(scope, hosts, b);
+        rows[b] = (gpu_view){host, rows[host].pitch};
+        rows[host].pitch += width;
+    }
+    for (int b = 0; b < of->buffers.count; b++)
+        rows[b].pitch = rows[rows[b].array].pitch;
+    return rows;
+}
+
 gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *target)
 {
     saved_rows *saved = AR_NEW(scope, saved_rows, of->buffers.count);
@@ -113,12 +139,18 @@ gpu_program ar_gpu_program(ar_scope *scope, const plan *of, const gpu_target *ta
     anyrnn_type *types = AR_NEW(scope, anyrnn_type, of->buffers.count);
     for (int b = 0; b < of->buffers.count; b++) {
         const bool *needs_all_bits = saved[b].needs_all_bits;
-        bool rounds =
-            of->buffers.items[b].scan && !needs_all_bits[PART_SETUP] &&
-            !needs_all_bits[PART_MAIN] &&
-            (!needs_all_bits[PART_DEFERRED] || (saved[b].is_from_recurrence && rounds_tape));
+        /* Single columns, such as a norm's variance, cost little and may need the range. */
+        bool is_wide_tape = saved[b].recurrence && ar_row_width(&of->buffers.items[b].shape) > 1;
+        bool rounds = of->buffers.items[b].scan && !needs_all_bits[PART_SETUP] &&
+                      !needs_all_bits[PART_MAIN] &&
+                      (!needs_all_bits[PART_DEFERRED] || (is_wide_tape && rounds_tape));
         types[b] = rounds ? of->graph->type : of->buffers.items[b].type;
     }
-    return (gpu_program){of,    target,     ar_arithmetic_type(of->graph->type), of->graph->type,
-                         types, token_bytes};
+    return (gpu_program){of,
+                         target,
+                         ar_arithmetic_type(of->graph->type),
+                         of->graph->type,
+                         types,
+                         place_rows(scope, of, saved, types),
+                         token_bytes};
 }

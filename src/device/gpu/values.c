@@ -41,10 +41,14 @@ static void note_uses(const loop_builder *build, const plan_step *step)
 void ar_list_values(loop_builder *build)
 {
     const plan_loop *loop = build->loop;
-    int results = 0;
-    for (int s = 0; s < loop->steps.count; s++)
-        results += loop->steps.items[s].results.count;
-    build->values = AR_NEW(build->scope, gpu_value, loop->values.count + results);
+    int count = loop->values.count;
+    for (int i = 0; i < loop->stages.count; i++) {
+        plan_stage stage = loop->stages.items[i];
+        for (int s = stage.first_step; s < stage.end_step; s++)
+            count +=
+                loop->steps.items[s].results.count * (stage.recurrent ? 2 * MOST_PRODUCT_PARTS : 1);
+    }
+    build->values = AR_NEW(build->scope, gpu_value, count);
     for (int v = 0; v < loop->values.count; v++) {
         const plan_value *planned = &loop->values.items[v];
         ar_add_value(build, planned->width, planned->wanted);
@@ -53,7 +57,7 @@ void ar_list_values(loop_builder *build)
             build->values[v].source = FROM_UNIFORM;
         value_copy *saved = saved_copy(build, v);
         if (saved)
-            saved->view = (gpu_view){planned->array.buffer, 0, ar_padded_width(planned->width)};
+            saved->view = build->work->program->rows[planned->array.buffer];
     }
     for (int s = 0; s < loop->steps.count; s++)
         note_uses(build, &loop->steps.items[s]);

@@ -21,10 +21,10 @@ static void list_buffers(gpu_work *work)
     const plan *of = work->program->plan;
     for (int b = 0; b < of->buffers.count; b++) {
         const plan_buffer *buffer = &of->buffers.items[b];
+        gpu_view rows = work->program->rows[b];
         ar_add_array(work, (gpu_array){buffer->home, work->program->types[b],
                                        buffer->scan ? EXTENT_TOKENS : EXTENT_SHAPE, &buffer->shape,
-                                       buffer->scan,
-                                       .pitch = ar_padded_width(ar_row_width(&buffer->shape))});
+                                       buffer->scan, .pitch = rows.array == b ? rows.pitch : 0});
     }
 }
 

@@ -18,7 +18,7 @@ typedef enum gpu_schedule {
     SCHEDULE_COUNT
 } gpu_schedule;
 
-enum { LARGEST_CLUSTER = 16, WARP = 32, LANE_COUNT = 4 };
+enum { LONGEST_REGISTER_ROW = 8192, LARGEST_CLUSTER = 16, WARP = 32, LANE_COUNT = 4 };
 enum { MOST_KERNEL_ARGUMENTS = 4000 }; /* a CUDA launch takes 32 KB */
 /* An OpenCL launch takes 1 KB: so many arguments, and so many buffers, the *memories*. */
 enum { DIRECT_ARGUMENTS = 64, MOST_CALLERS_MEMORIES = 32, MOST_MEMORIES = 35 };
@@ -39,12 +39,19 @@ typedef struct gpu_target {
     bool tf32;
 } gpu_target;
 
+/* In elements. */
+typedef struct gpu_view {
+    int array;
+    int64_t offset, pitch;
+} gpu_view;
+
 /* What all the work made from one plan agrees on. */
 typedef struct gpu_program {
     const plan *plan;
     const gpu_target *target;
     anyrnn_type real, operand; /* of arithmetic, and of the operands of products */
     const anyrnn_type *types;  /* by buffer */
+    const gpu_view *rows; /* by buffer: where those of its tokens lie, maybe within another's */
     int64_t (
         *token_bytes)[PART_COUNT]; /* by scan: roughly the scratch of a recurrence, for a token */
 } gpu_program;
@@ -124,12 +131,6 @@ typedef struct gpu_array {
     int memory_of;  /* itself, or an earlier scratch array that is done with; NONE if unused */
 } gpu_array;
 
-/* In elements. */
-typedef struct gpu_view {
-    int array;
-    int64_t offset, pitch;
-} gpu_view;
-
 typedef enum access_kind {
     ACCESS_READ,
     ACCESS_WRITE, /* elements that no other job writes */
@@ -183,6 +184,8 @@ typedef struct gpu_product {
     bool is_outer, b_is_transposed, adds;
     int shift; /* an outer product's b is a state: the saved rows of this many steps on, or
                   `initial` */
+    int parts; /* if over 1, so many products of successive depths, whose results... */
+    int64_t part_columns; /* ...lie this far apart in c */
 } gpu_product;
 
 typedef enum job_kind {

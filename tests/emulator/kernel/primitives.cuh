@@ -149,6 +149,11 @@ DEVICE float quick_quotient(float a, float b)
     return (float)(a * (1 + 0x1p-23) / b); /* off in the last place, as the real one may be */
 }
 
+DEVICE float quick_root(float x)
+{
+    return (float)(sqrt((double)x) * (1 + 0x1p-23));
+}
+
 /* ---- Tensor cores */
 
 DEVICE void mma_float16(float (&sums)[4], const packet &a, u32 b0, u32 b1)

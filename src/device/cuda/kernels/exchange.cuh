@@ -70,16 +70,21 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
 #endif
     }
 
-    /* SHARERS adjacent lanes have the same piece, and share out the members. */
-    template <int SHARERS, class Piece>
-    DEVICE void broadcast(int offset, const Piece &piece, bool has_it)
+    /* SHARERS adjacent lanes have the same pieces, and share out the members. A send can only be
+     * skipped by a branch, which nothing overlaps, so pieces that are ready together go together.
+     */
+    template <int SHARERS, class Piece, int COUNT>
+    DEVICE void broadcast(int offset, int stride, const Piece (&pieces)[COUNT], bool has_them)
     {
 #if __CUDA_ARCH__ >= 900
         UNROLLED
         for (int first = 0; first < L::MEMBERS; first += SHARERS) {
             int member = first + thread_index() % SHARERS;
-            if (has_it && member < L::MEMBERS)
-                send(member, (Piece *)(inbox() + offset), piece, bell(round % 2));
+            if (!has_them || member >= L::MEMBERS)
+                break;
+            UNROLLED
+            for (int i = 0; i < COUNT; i++)
+                send(member, (Piece *)(inbox() + offset + i * stride), pieces[i], bell(round % 2));
         }
 #endif
     }
@@ -135,25 +140,38 @@ template <class T, int RUN> DEVICE packet gather_packet(run<T, RUN> part)
     return whole;
 }
 
-/* `start` is in bytes: the term's first column, in this thread's row. */
-template <class T, i64 WIDTH, class Mailbox, class L, class C>
-DEVICE void put_term(Mailbox &box, int start, const real (&value)[C::COUNT], const C &own,
-                     const seat<L> &at)
+template <class T, int RUN, class C>
+DEVICE run<T, RUN> run_from(const real (&value)[C::COUNT], int first, const C &own)
+{
+    run<T, RUN> part;
+    UNROLLED
+    for (int j = 0; j < RUN; j++)
+        part.set(j, C::ALL % 8 == 0 || own.owns(first + j) ? value[(first + j) % C::COUNT] : 0);
+    return part;
+}
+
+/* Successive terms of one width. `start` is in bytes: their first column, in this thread's row. */
+template <class T, class Mailbox, class L, class C, class... Terms>
+DEVICE void put_terms(Mailbox &box, int start, const C &own, const seat<L> &at,
+                      const Terms &...terms)
 {
     constexpr int ELEMENT = sizeof(typename T::bits), RUN = least(C::VECTOR, 16 / ELEMENT);
+    constexpr int PADDED = (C::ALL + 7) / 8 * 8;
     UNROLLED
     for (int i = 0; i < C::OWNED; i += RUN) {
-        run<T, RUN> part;
-        UNROLLED
-        for (int j = 0; j < RUN; j++)
-            part.set(j, WIDTH % 8 == 0 || own.owns(i + j) ? value[(i + j) % C::COUNT] : 0);
-        int column = own.owned(i);
-        bool has_it = at.has_row && own.is_in_slice(i) && column < (WIDTH + 7) / 8 * 8;
-        if constexpr (Mailbox::SCHEDULE == CLUSTER)
-            box.template broadcast<16 / (RUN * ELEMENT)>((start + column * ELEMENT) & ~15,
-                                                         gather_packet(part), has_it);
-        else if (has_it)
-            part.write(box.outbox() + start + column * ELEMENT);
+        int column = own.owned(i), offset = start + column * ELEMENT;
+        bool has_them = at.has_row && own.is_in_slice(i) && column < PADDED;
+        if constexpr (Mailbox::SCHEDULE == CLUSTER) {
+            const packet packets[] = {gather_packet(run_from<T, RUN>(terms, i, own))...};
+            box.template broadcast<16 / (RUN * ELEMENT)>(offset & ~15, PADDED * ELEMENT, packets,
+                                                         has_them);
+        } else {
+            const run<T, RUN> runs[] = {run_from<T, RUN>(terms, i, own)...};
+            UNROLLED
+            for (int t = 0; t < sizeof...(terms); t++)
+                if (has_them)
+                    runs[t].write(box.outbox() + offset + t * PADDED * ELEMENT);
+        }
     }
 }
 
@@ -175,27 +193,50 @@ DEVICE void put_part(Mailbox &box, int reduction, real part, const seat<L> &at)
     typedef parts<L> P;
     int index = P::first_of(reduction, at) + at.member * P::WARPS + at.lane / P::SHARERS;
     if constexpr (Mailbox::SCHEDULE == CLUSTER) {
+        u32 words[sizeof(real) / 4];
         UNROLLED
-        for (int byte = 0; byte < sizeof(real); byte += 4)
-            box.template broadcast<P::SHARERS>(index * sizeof(real) + byte,
-                                               (u32)(bits_of(part) >> 8 * byte), at.has_row);
+        for (int i = 0; i < sizeof(real) / 4; i++)
+            words[i] = bits_of(part) >> 32 * i;
+        box.template broadcast<P::SHARERS>(index * sizeof(real), 4, words, at.has_row);
     } else if (at.has_row && at.lane % P::SHARERS == 0) {
         ((real *)box.outbox())[index] = part;
     }
 }
 
-/* Every thread merges them in the same order, and so gets the same bits. */
-template <class By, class Mailbox, class L>
-DEVICE real merge_parts(const Mailbox &box, int reduction, const seat<L> &at)
+/* Merges part(index) over all the parts. Every thread does so in the same order, and so gets the
+ * same bits. */
+template <class By, class L, class Part> DEVICE real merge_each(const seat<L> &at, Part part)
 {
     typedef parts<L> P;
     constexpr int READERS = P::COUNT <= 16 ? 1 : P::SHARERS;
-    const real *all = (const real *)box.arrived + P::first_of(reduction, at);
     real merged = By::neutral();
     UNROLLED
     for (int first = 0; first < P::COUNT; first += READERS) {
         int index = first + at.lane % READERS;
-        merged = By::merge(merged, index < P::COUNT ? all[index] : By::neutral());
+        merged = By::merge(merged, index < P::COUNT ? part(index) : By::neutral());
     }
     return merge_lanes<By, READERS>(merged);
+}
+
+template <class By, class Mailbox, class L>
+DEVICE real merge_parts(const Mailbox &box, int reduction, const seat<L> &at)
+{
+    const real *all = (const real *)box.arrived + parts<L>::first_of(reduction, at);
+    return merge_each<By>(at, [&](int index) INLINED { return all[index]; });
+}
+
+/* Each warp's spread is about its own mean. The distances of those from the row's make up the rest.
+ * `total` has been merged from the reduction `sum`. */
+template <class C, class Mailbox, class L>
+DEVICE real merge_spreads(const Mailbox &box, int reduction, real total, int sum, const seat<L> &at)
+{
+    typedef parts<L> P;
+    const real *spreads = (const real *)box.arrived + P::first_of(reduction, at);
+    const real *sums = (const real *)box.arrived + P::first_of(sum, at);
+    real mean = total * (1 / (real)C::ALL);
+    return merge_each<by_sum>(at, [&](int index) INLINED {
+        int member = index / P::WARPS, warp = index % P::WARPS;
+        real distance = do_multiply_add(sums[index], C::share_of(member, warp), -mean);
+        return do_multiply_add(distance * distance, C::owned_by(member, warp), spreads[index]);
+    });
 }

@@ -115,6 +115,13 @@ DEVICE float quick_quotient(float a, float b)
     return a;
 }
 
+/* Likewise. */
+DEVICE float quick_root(float x)
+{
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 /* ---- Tensor cores: sums [16, 8] += a b, in the fragments of PTX's mma.m16n8k16, or for TF32 of
  * mma.m16n8k8. All 32 lanes take part. */
 

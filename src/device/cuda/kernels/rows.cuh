@@ -45,6 +45,7 @@ template <class L, i64 WIDTH, i64 SLICE> struct columns {
     static constexpr int VECTOR = L::VECTOR, STRIDE = L::LANES * VECTOR;
     static constexpr int OWNED = WIDTH == 1 ? VECTOR : (SLICE + STRIDE - 1) / STRIDE * VECTOR;
     static constexpr int COUNT = WIDTH == 1 ? 1 : OWNED;
+    static constexpr i64 ALL = WIDTH;
     int lane_first; /* within the slice */
     i64 first;
 
@@ -62,7 +63,22 @@ template <class L, i64 WIDTH, i64 SLICE> struct columns {
     {
         return is_in_slice(i) && (L::MEMBERS * SLICE == WIDTH || owned(i) < WIDTH);
     }
-    /* As the last two, but every thread sees a single column. */
+    /* The columns that all of a row's lanes in one of its warps own. */
+    static DEVICE int owned_by(int member, int warp)
+    {
+        constexpr int SPAN = least<int>(L::LANES, 32) * VECTOR;
+        int count = 0, left = least<int>(SLICE, WIDTH - member * SLICE) - warp * SPAN;
+        UNROLLED
+        for (int i = 0; i < OWNED; i += VECTOR, left -= STRIDE)
+            count += left < 0 ? 0 : least(left, SPAN);
+        return count;
+    }
+    static DEVICE real share_of(int member, int warp)
+    {
+        int count = owned_by(member, warp);
+        return count ? 1 / (real)count : 0;
+    }
+    /* As `owned` and `owns`, but every thread sees a single column. */
     DEVICE i64 seen(int i) const { return WIDTH == 1 ? 0 : owned(i); }
     DEVICE bool sees(int i) const { return WIDTH == 1 || owns(i); }
 };
@@ -219,6 +235,19 @@ DEVICE real reduce_in_warp(const real (&value)[C::COUNT], const C &own)
     EACH (value)
         merged = By::merge(merged, own.owns(i) ? value[i] : By::neutral());
     return merge_lanes<By, least<int>(L::LANES, 32)>(merged);
+}
+
+/* The sum of (value - mean)^2 + extra, about the mean of the warp's own columns, which add up to
+ * `sum`. */
+template <class L, class C, int EXTRAS>
+DEVICE real spread_in_warp(real sum, const real (&value)[C::COUNT], const real (&extra)[EXTRAS],
+                           const C &own, const seat<L> &at)
+{
+    real mean = sum * C::share_of(at.member, at.lane / 32);
+    real squares[C::COUNT];
+    EACH (squares)
+        squares[i] = do_multiply_add(value[i] - mean, value[i] - mean, extra[i % EXTRAS]);
+    return reduce_in_warp<by_sum, L>(squares, own);
 }
 
 /* For a row too long for registers. Subtotals keep the rounding error from growing with it. */

@@ -58,6 +58,7 @@ template <i64... NUMBERS> struct layout {
 /* ---- Reductions and exchanges */
 
 #define REDUCE(by, part, value, own) part[0] = reduce_in_warp<by, L>(value, own)
+#define SPREAD(part, sum, value, extra, own) part[0] = spread_in_warp(sum[0], value, extra, own, at)
 #define REDUCE_STORED(by, part, type, array, start, width, is_there)                               \
     part[0] = reduce_stored_in_warp<by, type>(array, start, width, at, is_there)
 
@@ -66,8 +67,9 @@ template <i64... NUMBERS> struct layout {
 #define WAIT(box) box.wait()
 #define PUT_PART(box, reduction, part) put_part(box, reduction, part[0], at)
 #define MERGE_PARTS(by, merged, box, reduction) merged[0] = merge_parts<by>(box, reduction, at)
+#define MERGE_SPREADS(merged, box, reduction, total, sum, own)                                     \
+    merged[0] = merge_spreads<own##_type>(box, reduction, total[0], sum, at)
 
-#define PUT_TERM(type, width, box, start, value, own)                                              \
-    put_term<type, width>(box, start, value, own, at)
+#define PUT_TERMS(type, box, start, own, ...) put_terms<type>(box, start, own, at, __VA_ARGS__)
 #define MULTIPLY(product, box) product.multiply(box.arrived)
 #define COLLECT(product, value, result, own) product.collect(value, result, own, at)

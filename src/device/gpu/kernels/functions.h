@@ -9,7 +9,6 @@
 DEVICE real do_copy(real a) { return a; }
 DEVICE real do_negate(real a) { return -a; }
 DEVICE real do_abs(real a) { return fabs(a); }
-DEVICE real do_sqrt(real a) { return sqrt(a); }
 DEVICE real do_exp(real a) { return exp(a); }
 DEVICE real do_expm1(real a) { return expm1(a); }
 DEVICE real do_log(real a) { return log(a); }
@@ -47,6 +46,16 @@ DEVICE real do_divide(real a, real b)
     real rough = quick_quotient(a, b);
     real error = fma(-rough, b, a) * quick_reciprocal(b);
     return fabs(error) < fabs(rough) ? rough + error : rough;
+}
+
+/* So does the library's root. */
+DEVICE real do_sqrt(real a)
+{
+    if (sizeof(real) == 8)
+        return sqrt(a);
+    real rough = quick_root(a);
+    real error = fma(-rough, rough, a) * quick_reciprocal(rough + rough);
+    return fabs(error) < rough ? rough + error : rough;
 }
 
 DEVICE real do_sigmoid(real a)

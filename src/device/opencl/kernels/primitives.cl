@@ -45,6 +45,7 @@ typedef ulong u64;
 #define rough_tanh saturating_tanh
 #define quick_exp2 exp2
 #define quick_reciprocal(x) (1 / (x))
+#define quick_root sqrt
 #define quick_quotient(a, b) ((a) / (b))
 
 DEVICE float from_float16(u16 bits) { return vload_half(0, (const __private half *)&bits); }
