@@ -90,11 +90,11 @@ test-build:
 	@scripts/toolkit $(CUDA_WHEELS) >/dev/null
 	@$(call build,$(BUILD),$(TESTED) $(WITH_NVRTC))
 
+# Installing leaves the processors mostly idle, so it goes beside the C tests.
 test: test-build
-	$(call run_tests,$(BUILD),--label-exclude slow)
-	@scripts/venv $(PEERS) tests/python/requirements.txt
-	@$(install_package)
-	@scripts/tensorflow $(TENSORFLOW) && $(call install_into,$(TENSORFLOW))
+	scripts/side-by-side "$(call run_tests,$(BUILD),--label-exclude slow)" \
+		"scripts/venv $(PEERS) tests/python/requirements.txt && scripts/tensorflow $(TENSORFLOW)"
+	@$(install_package) && $(call install_into,$(TENSORFLOW))
 	scripts/side-by-side "$(PEERS)/bin/python -m pytest --quiet" \
 		"$(call test_tensorflow,$(TENSORFLOW),'not slow')"
 	@$(MAKE) lint

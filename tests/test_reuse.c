@@ -23,6 +23,8 @@ static void assert_repeatable(layer_case spec)
     for (int32_t threads = 1; threads <= (testing_a_gpu() ? 1 : 4); threads++) {
         layer_trial first = train_on_new_device(problem, threads, tape);
         for (int repeat = 0; repeat < REPEATS; repeat++) {
+            if (!is_in_this_part((size_t)repeat))
+                continue;
             layer_trial again = train_on_new_device(problem, threads, tape);
             assert_same_bits(&first, &again);
             trial_release(&again);

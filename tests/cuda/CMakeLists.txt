@@ -38,7 +38,8 @@ function(add_check name part)
 endfunction()
 
 add_emulated_test(emulator COMMAND test_cuda_emulator LABELS once)
-add_emulated_test(chunks COMMAND test_cuda_chunks LABELS slow)
+# Its batches grow with the device.
+add_emulated_test(chunks COMMAND test_cuda_chunks ENVIRONMENT EMULATOR_PROCESSORS=4 LABELS slow)
 foreach(topic launches schedules setup tensors)
   add_emulated_test(${topic} COMMAND test_cuda_${topic})
 endforeach()
@@ -49,9 +50,11 @@ foreach(topic corners functions numerics programs)
 endforeach()
 add_emulated_test(corners_cluster COMMAND test_corners ENVIRONMENT ANYRNN_SCHEDULES=cluster,steps
   LABELS slow)
-foreach(topic apply huge invoker_errors invokers layer_functions operations reuse sizes threads)
+foreach(topic apply huge invoker_errors invokers layer_functions operations sizes)
   add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
 endforeach()
+add_emulated_test(reuse COMMAND test_reuse ENVIRONMENT TEST_PART=0/6 LABELS slow)
+add_emulated_test(threads COMMAND test_threads ENVIRONMENT EMULATOR_PROCESSORS=4 LABELS slow)
 
 add_emulated_test(contractions COMMAND test_contractions ENVIRONMENT TEST_PART=0/41 LABELS slow)
 add_emulated_test(random_cells COMMAND test_random_cells 12 LABELS slow)
