@@ -15,7 +15,7 @@ static int64_t take_piece(work_offer *offer, bool from_back)
 
 void ar_do_pieces(work_offer *offer, int64_t count, piece_work *work, const void *context)
 {
-    if (!offer || count > MOST_PIECES) {
+    if (count > MOST_PIECES) {
         for (int64_t piece = 0; piece < count; piece++)
             work(context, piece, false);
         return;

@@ -20,7 +20,7 @@ typedef struct work_offer {
 
 enum { MOST_PIECES = 0xffff };
 
-/* Returns when all pieces are done. With no offer, the caller does them itself. */
+/* Returns when all pieces are done. */
 void ar_do_pieces(work_offer *offer, int64_t count, piece_work *work, const void *context);
 
 /* Some threads' offers, as one of them sees them. */

@@ -71,11 +71,11 @@ anyrnn_status ar_queue_zeros(const gpu_call *run, typed_array to, int64_t rows, 
     return to.adds ? ANYRNN_OK : copy(run, &block, &(strided){0}, false, lane, error);
 }
 
-static anyrnn_status round_sum(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
+static anyrnn_status copy_block(const gpu_call *run, const gpu_job *job, int64_t rows,
+                                int64_t width, anyrnn_error *error)
 {
-    strided to = {ar_typed_view(run, job->c),
-                  {0, 2, {job->product.depth, job->product.width}, {job->c.pitch, 1}}};
-    strided from = {ar_typed_view(run, job->a), .axes.strides = {job->a.pitch, 1}};
+    strided to = {ar_typed_view(run, job->c), {0, 2, {rows, width}, {job->c.pitch, 1}}};
+    strided from = {ar_typed_view(run, job->a), {0, 2, {rows, width}, {job->a.pitch, 1}}};
     return copy(run, &to, &from, false, job->lane, error);
 }
 
@@ -233,14 +233,13 @@ anyrnn_status ar_queue_utility(const gpu_call *run, const gpu_job *job, anyrnn_e
     if (job->kind == JOB_CLEAR)
         return clear_padding(run, job, error);
     if (job->kind == JOB_ROUND)
-        return round_sum(run, job, error);
+        return copy_block(run, job, job->product.depth, job->product.width, error);
     const gpu_array *source = &run->work->arrays.items[job->a.array];
     if (job->kind == JOB_TOTAL)
         return reduce(run, job,
                       (reduce_arguments){ar_typed_view(run, job->c), ar_typed_view(run, job->a), 1,
                                          ar_rows_of(run, source), source->pitch, .is_sum = true},
                       error);
-    strided to = strided_view(run, job->c.array, source->shape);
-    strided from = strided_view(run, job->a.array, source->shape);
-    return copy(run, &to, &from, false, job->lane, error);
+    int64_t elements = ar_element_count(source->shape, run->call->dimensions);
+    return copy_block(run, job, elements / job->a.pitch, job->a.pitch, error);
 }

@@ -87,30 +87,14 @@ static bool runs_in(const gpu_job *job, int chunk, int chunks)
     return (job->kind != JOB_TOTAL && job->kind != JOB_ROUND) || chunk == chunks - 1;
 }
 
-/* A 16-bit result would be rounded after every chunk, so the chunks add up in scratch. */
-static void sum_in_scratch(gpu_work *work, int index)
-{
-    gpu_job sum = work->jobs.items[index];
-    if (!sum.product.is_outer || work->arrays.items[sum.c.array].type == work->program->real)
-        return;
-    gpu_array scratch = {HOME_SCRATCH, work->program->real, EXTENT_ROWS, .rows = sum.product.depth,
-                         .pitch = ar_padded_width(sum.product.width)};
-    gpu_view view = work->jobs.items[index].c =
-        (gpu_view){ar_add_array(work, scratch), 0, scratch.pitch};
-    gpu_job round = {JOB_ROUND,
-                     sum.wanted,
-                     sum.task,
-                     .a = view,
-                     .b = {NONE},
-                     .c = sum.c,
-                     .product = {sum.product.depth, sum.product.width}};
-    AR_APPEND(work->scope, work->jobs, round);
-}
-
 void ar_split_into_chunks(gpu_work *work, int first_job, int first_array, int chunks)
 {
-    for (int j = first_job, end = work->jobs.count; j < end; j++)
-        sum_in_scratch(work, j);
+    for (int j = first_job, end = work->jobs.count; j < end; j++) {
+        const gpu_job *job = &work->jobs.items[j];
+        /* A 16-bit result would be rounded after every chunk. */
+        if (job->product.is_outer && work->arrays.items[job->c.array].type != work->program->real)
+            ar_sum_in_scratch(work, j);
+    }
     int count = work->jobs.count - first_job;
     gpu_job *whole = memcpy(AR_NEW(work->scope, gpu_job, count), work->jobs.items + first_job,
                             (size_t)count * sizeof *whole);

@@ -69,7 +69,7 @@ static void append_job(text_line *line, const gpu_job *job)
                                         [JOB_CLEAR] = "clear padding",
                                         [JOB_TOTAL] = "finish a total",
                                         [JOB_CONVERT] = "convert a matrix",
-                                        [JOB_ROUND] = "round a sum",
+                                        [JOB_ROUND] = "deliver a sum",
                                         [JOB_OPERATION] = "whole arrays",
                                         [JOB_STRIDED_PRODUCT] = "strided product"};
     if (ar_is_recurrence(job)) {

@@ -156,6 +156,8 @@ const value_copy *ar_copy_for(const gpu_value *value, const gpu_section *in);
 /* products.c: large products, and the steps that end a wide stage. */
 enum { MOST_PRODUCT_PARTS = 32 };
 void ar_add_product(loop_builder *build, const plan_step *step);
+/* Has an outer product's job leave all its bits in padded scratch, and adds one to deliver them. */
+void ar_sum_in_scratch(gpu_work *work, int index);
 void ar_add_sinks(loop_builder *build, const plan_step *steps, int count);
 
 /* rounds.c. The result may be `loop` itself, or share its lists. */

@@ -23,26 +23,34 @@ static bool follows(gpu_view next, gpu_view first, int64_t elements)
     return next.array == first.array && next.offset == first.offset + elements;
 }
 
-/* The array that has a matrix in the operands' type. */
-static int matrix_array(loop_builder *build, int buffer, output_set wanted)
+/* The whole array of a matrix, or a copy of it that suits products. */
+static gpu_view matrix_view(loop_builder *build, plan_array matrix, output_set wanted)
 {
     gpu_work *work = build->work;
-    gpu_array converted = work->arrays.items[buffer];
-    if (converted.type == work->program->operand)
-        return buffer;
+    gpu_view whole = {matrix.buffer, 0, matrix.pitch};
+    gpu_array copy = work->arrays.items[matrix.buffer];
+    bool pads = ar_is_misaligned(work->program, matrix.pitch) && ar_shape_is_fixed(copy.shape);
+    if (copy.type == work->program->operand && !pads)
+        return whole;
     for (int j = work->jobs.count - 1; j >= 0 && work->jobs.items[j].task == build->task; j--) {
         gpu_job *job = &work->jobs.items[j];
-        if (job->kind == JOB_CONVERT && job->a.array == buffer) {
+        if (job->kind == JOB_CONVERT && job->a.array == whole.array &&
+            job->a.pitch == whole.pitch) {
             job->wanted |= wanted;
-            return job->c.array;
+            return job->c;
         }
     }
-    converted.home = HOME_SCRATCH;
-    converted.type = work->program->operand;
-    gpu_job job = {JOB_CONVERT,   wanted,      build->task,
-                   .a = {buffer}, .b = {NONE}, .c = {ar_add_array(work, converted)}};
+    copy.home = HOME_SCRATCH;
+    copy.type = work->program->operand;
+    copy.pitch = pads ? ar_padded_width(matrix.pitch) : matrix.pitch;
+    if (pads) {
+        copy.extent = EXTENT_ROWS;
+        copy.rows = ar_element_count(copy.shape, NULL) / matrix.pitch;
+    }
+    gpu_job job = {JOB_CONVERT, wanted,      build->task,
+                   .a = whole,  .b = {NONE}, .c = {ar_add_array(work, copy), 0, copy.pitch}};
     AR_APPEND(build->scope, work->jobs, job);
-    return job.c.array;
+    return job.c;
 }
 
 /* The terms from `first` on that lie side by side. Returns the one after them. */
@@ -92,17 +100,16 @@ static gpu_job *multiply_terms(loop_builder *build, const plan_step *step, resul
                                span depth)
 {
     plan_array matrix = run.first->matrix;
-    int array = matrix_array(build, matrix.buffer, step->wanted);
+    gpu_view whole = matrix_view(build, matrix, step->wanted);
     int64_t start = step->terms.items[term].depth + depth.first;
     gpu_job *job = ar_add_job(build, JOB_PRODUCT, step->wanted);
     job->product = (gpu_product){depth.count, run.width, false, run.first->transposed,
                                  term > 0 || depth.first > 0};
     job->a = operand_view(build, step->terms.items[term].value);
     job->a.offset += depth.first;
-    job->b = (gpu_view){array,
-                        run.first->transposed ? matrix.column * matrix.pitch + start
-                                              : start * matrix.pitch + matrix.column,
-                        matrix.pitch};
+    job->b = whole;
+    job->b.offset = run.first->transposed ? matrix.column * whole.pitch + start
+                                          : start * whole.pitch + matrix.column;
     job->c = run.view;
     return job;
 }
@@ -142,7 +149,8 @@ static gpu_view destination_of(const loop_builder *build, const plan_step *step,
     if (planned->place == PLACE_TOKENS)
         view = build->work->program->rows[planned->array.buffer];
     else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE &&
-             ar_has_scan_layout(build, value->write))
+             ar_has_scan_layout(build, value->write) &&
+             !ar_is_misaligned(build->work->program, value->write->array.pitch))
         view = ar_view_of(&value->write->array);
     if (view.array != NONE && step->terms.count > MOST_ROUNDED_TERMS &&
         ar_view_type(build, view) != build->work->program->real)
@@ -270,6 +278,23 @@ static bool shifts_in_place(const loop_builder *build, const gpu_value *value)
                 : ar_view_type(build, ar_view_of(initial)) == build->work->program->operand);
 }
 
+void ar_sum_in_scratch(gpu_work *work, int index)
+{
+    gpu_job sum = work->jobs.items[index];
+    gpu_array scratch = {HOME_SCRATCH, work->program->real, EXTENT_ROWS, .rows = sum.product.depth,
+                         .pitch = ar_padded_width(sum.product.width)};
+    gpu_view view = work->jobs.items[index].c =
+        (gpu_view){ar_add_array(work, scratch), 0, scratch.pitch};
+    gpu_job round = {JOB_ROUND,
+                     sum.wanted,
+                     sum.task,
+                     .a = view,
+                     .b = {NONE},
+                     .c = sum.c,
+                     .product = {sum.product.depth, sum.product.width}};
+    AR_APPEND(work->scope, work->jobs, round);
+}
+
 static void add_outer_jobs(loop_builder *build, const plan_step *steps, int count)
 {
     for (int s = 0, end; s < count; s = end) {
@@ -289,6 +314,8 @@ static void add_outer_jobs(loop_builder *build, const plan_step *steps, int coun
                                              job->product.depth);
              end++)
             job->product.depth += build->values[steps[end].reads.items[0]].width;
+        if (ar_is_misaligned(build->work->program, job->c.pitch))
+            ar_sum_in_scratch(build->work, build->work->jobs.count - 1);
     }
 }
 

@@ -122,7 +122,8 @@ void ar_define_load(loop_builder *build, const plan_step *step)
     /* Products can read a dense sequence where it lies. */
     value_copy *copy = &value->copies[ar_copy_kind(build, type, false)];
     if (type == program->operand && build->scan.form == FORM_DENSE &&
-        ar_has_scan_layout(build, step) && copy->view.array == NONE)
+        ar_has_scan_layout(build, step) && !ar_is_misaligned(program, step->array.pitch) &&
+        copy->view.array == NONE)
         copy->view = ar_view_of(&step->array);
 }
 

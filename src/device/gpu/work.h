@@ -269,6 +269,14 @@ static inline int64_t ar_padded_width(int64_t width)
     return ar_round_up(width, 8);
 }
 
+/* Whether products should take a padded copy. Tensor cores are several times slower on rows that
+ * don't start on 16 bytes. */
+static inline bool ar_is_misaligned(const gpu_program *program, int64_t pitch)
+{
+    return !ar_is_opencl(program) && ar_uses_tensor_cores(program) &&
+           pitch * ar_type_bytes(program->operand) % 16 != 0;
+}
+
 static inline gpu_view ar_view_of(const plan_array *array)
 {
     return (gpu_view){array->buffer, array->row * array->pitch + array->column, array->pitch};
