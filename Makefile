@@ -16,6 +16,7 @@
 #   make bench-onnx           time whole models in ONNX Runtime, with and without our provider
 #   make bench-growth         time and memory at ten times the steps and the batch
 #   make bench-sizes          time the CPU and its peers at sizes that are not in the suite
+#   make bench-gpu-sizes      likewise CUDA and OpenCL, beside cuDNN
 #   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
 
@@ -68,6 +69,7 @@ TESTED = $(STRICT) -DANYRNN_KERNEL_CACHE="$(abspath $(BUILD))/kernels"
 WITH_NVRTC = -DANYRNN_CUDA_TOOLKIT="$$(scripts/toolkit $(CUDA_WHEELS))"
 SANITIZERS = address,undefined
 SLOW_TO_EMULATE = apply|cases|differences|reuse|sizes|threads
+GPU_RESULTS = $(BUILD)/bench/gpu.json
 BENCH = -S bench -DONEDNN="$(abspath $(ONEDNN))"
 
 all:
@@ -179,23 +181,28 @@ lint:
 	$(LINTERS)/bin/mypy
 
 .PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-onnx bench-peers \
-	bench-sizes bench-streams
+	bench-gpu-peers bench-gpu-sizes bench-sizes bench-streams
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
 
 # This needs no network if PEERS names an environment with PyTorch and scikit-build-core.
-bench-cuda: RESULTS = $(BUILD)/bench/gpu.json
-bench-cuda:
+bench-gpu-peers:
 	@scripts/need $(TOOLCHAIN)
 	@$(PEERS)/bin/python -c 'import scikit_build_core, torch' 2>/dev/null || \
 		scripts/venv $(PEERS) bench/gpu/requirements.txt
 	@$(call build,$(BUILD)/bench,$(BENCH) \
-		-DCUDNN="$$(echo $(abspath $(PEERS))/lib/python*/site-packages/nvidia/cudnn)") --target gpu
+		-DCUDNN="$$(echo $(abspath $(PEERS))/lib/python*/site-packages/nvidia/cudnn)") --target gpu opencl
+
+bench-cuda: bench-gpu-peers
 	@$(install_package) --no-build-isolation --no-index
 	@$(PEERS)/bin/python bench/gpu_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
 		--gpu $(BUILD)/bench/gpu/gpu $(PRECISIONS:%=--precisions %) $(SECTIONS:%=--sections %) \
-		--save $(RESULTS) --chart docs/speed-gpu.svg $(ROWS)
+		--save $(GPU_RESULTS) --chart docs/speed-gpu.svg $(ROWS)
+
+bench-gpu-sizes: bench-gpu-peers
+	@$(PEERS)/bin/python bench/gpu_sizes.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
+		--gpu $(BUILD)/bench/gpu/gpu --opencl $(BUILD)/bench/opencl $(PRECISIONS:%=--precisions %)
 
 bench-opencl:
 	@scripts/need $(TOOLCHAIN)
@@ -204,7 +211,8 @@ bench-opencl:
 	@$(call build,$(BUILD)/bench,$(BENCH)) --target opencl contractions anyrnn_cli
 	@$(install_package) --no-build-isolation --no-index
 	@$(PEERS)/bin/python bench/opencl_compare.py --anyrnn $(BUILD)/bench/anyrnn/anyrnn \
-		--opencl $(BUILD)/bench/opencl --contractions $(BUILD)/bench/contractions $(ROWS)
+		--opencl $(BUILD)/bench/opencl --contractions $(BUILD)/bench/contractions \
+		$(addprefix --load ,$(wildcard $(GPU_RESULTS))) $(ROWS)
 
 bench-contractions:
 	@scripts/need $(TOOLCHAIN)

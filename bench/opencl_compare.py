@@ -9,9 +9,9 @@ from statistics import geometric_mean
 
 import torch
 
-from gpu_results import TORCH
+from gpu_results import TORCH, Results
 from gpu_torch import time_eager
-from shapes import Shape, output_of, read_shapes
+from shapes import Shape, opencl_seconds, output_of, read_shapes
 from tables import microseconds, table
 
 PRODUCTS = {"large": "A B", "large-at": "A transposed", "large-bt": "B transposed"}
@@ -27,19 +27,30 @@ def ratio(ours: float, theirs: float | None) -> list[str]:
     return [microseconds(theirs), f"{theirs / ours:.2f}x"] if theirs else ["", ""]
 
 
-def against_torch(options: argparse.Namespace, shapes: list[Shape]) -> str:
+def mean_ratio(ours: list[float], theirs: list[float | None]) -> list[str]:
+    ratios = [peer / own for own, peer in zip(ours, theirs, strict=True) if peer]
+    return ["", f"{geometric_mean(ratios):.2f}x" if ratios else ""]
+
+
+def against_cudnn(options: argparse.Namespace, shapes: list[Shape]) -> str:
     """With all arrays on the device, and a wait after each call."""
-    lines = output_of(options.opencl, options.seconds, *(shape.name for shape in shapes))
-    body, ratios = [], []
-    for shape, line in zip(shapes, lines.splitlines(), strict=True):
-        ours, theirs = float(line.split()[1]), None
-        if shape.standard and torch.cuda.is_available():
-            theirs = time_eager(shape, "float32", TORCH, options.seconds)
-            ratios.append(theirs / ours)
-        body.append([shape.name, microseconds(ours), *ratio(ours, theirs)])
-    if ratios:
-        body.append(["geometric mean", "", "", f"{geometric_mean(ratios):.2f}x"])
-    return table(["Shape", "OpenCL", "Eager torch.nn", "Ratio"], body)
+    ours = opencl_seconds(options.opencl, options.seconds, shapes)
+    eager = [
+        time_eager(shape, "float32", TORCH, options.seconds)
+        if shape.standard and torch.cuda.is_available()
+        else None
+        for shape in shapes
+    ]
+    results = Results()
+    if options.load:
+        results.load(options.load)
+    replays = [trial.seconds if (trial := results.cudnn(s, "float32")) else None for s in shapes]
+    body = [
+        [shape.name, microseconds(own), *ratio(own, first), *ratio(own, second)]
+        for shape, own, first, second in zip(shapes, ours, eager, replays, strict=True)
+    ]
+    body.append(["geometric mean", "", *mean_ratio(ours, eager), *mean_ratio(ours, replays)])
+    return table(["Shape", "OpenCL", "Eager torch.nn", "Ratio", "cuDNN's replay", "Ratio"], body)
 
 
 def against_cpu(options: argparse.Namespace, shapes: list[Shape]) -> str:
@@ -80,11 +91,12 @@ def main() -> None:
             help="that program",
         )
     parser.add_argument("--seconds", type=float, default=0.2, help="for each timing")
+    parser.add_argument("--load", type=Path, help="what gpu_compare.py saved on the same card")
     parser.add_argument("rows", nargs="*", help="default: the GPU rows, and large products")
     options = parser.parse_args()
     print(output_of(options.anyrnn, "devices", "--device", "opencl"), flush=True)
     shapes = read_shapes(options.anyrnn, options.rows or ["--device", "opencl"])
-    print(against_torch(options, shapes), end="\n\n", flush=True)
+    print(against_cudnn(options, shapes), end="\n\n", flush=True)
     print(against_cpu(options, shapes), end="\n\n", flush=True)
     if torch.cuda.is_available() and not options.rows:
         print(against_cublas(options))

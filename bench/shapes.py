@@ -52,6 +52,12 @@ class Shape:
         return self.directions * self.hidden if layer else self.input
 
 
+# Sizes that are not in the suite: one LSTM layer of 32 steps, as wide as its input.
+HIDDEN_SIZES = (100, 200, 300, 500, 1000)
+JOBS_AND_BATCHES = [(job, batch) for job in ("infer", "train") for batch in (3, 24, 100)]
+OTHER_SIZES = [f"{job}-{batch}-{size}" for job, batch in JOBS_AND_BATCHES for size in HIDDEN_SIZES]
+
+
 def output_of(*command: object) -> str:
     """Runs a command and returns what it printed."""
     return subprocess.check_output([str(word) for word in command], text=True)
@@ -61,3 +67,9 @@ def read_shapes(anyrnn: Path, names: list[str]) -> list[Shape]:
     """The rows with these names, or the shape with these flags, or else every CPU row."""
     lines = output_of(anyrnn, "bench", "--list", "--json", *names).splitlines()
     return [Shape(**json.loads(line)) for line in lines]
+
+
+def opencl_seconds(program: Path, seconds: float, shapes: list[Shape]) -> list[float]:
+    """Each shape's time in the program of opencl.c."""
+    lines = output_of(program, seconds, *(shape.name for shape in shapes)).splitlines()
+    return [float(line.split()[1]) for line in lines]

@@ -4,24 +4,11 @@ Run it with `make bench-sizes`.
 """
 
 import argparse
-from dataclasses import replace
-from pathlib import Path
 
 import contest
 from report import OURS, Row, mean_speedups
-from shapes import Shape, read_shapes
-from tables import table
-
-HIDDEN = (100, 200, 300, 500, 1000)
-BATCHES = (3, 24, 100)
-JOBS = ("infer", "train")
-STEPS = 32
-
-
-def shape_of(anyrnn: Path, job: str, batch: int, hidden: int) -> Shape:
-    sizes = {"input": hidden, "hidden": hidden, "steps": STEPS, "batch": batch}
-    flags = [f"--{job}", *(f"--{name}={size}" for name, size in sizes.items())]
-    return replace(read_shapes(anyrnn, flags)[0], name=f"{job}-{batch}-{hidden}")
+from shapes import OTHER_SIZES, read_shapes
+from tables import sizes_table
 
 
 def cell_of(row: Row) -> str:
@@ -30,15 +17,11 @@ def cell_of(row: Row) -> str:
 
 def main() -> None:
     options = contest.parse_options(argparse.ArgumentParser(description=__doc__), rounds=2)
-    lines = [(job, batch) for job in JOBS for batch in BATCHES]
-    shapes = [shape_of(options.anyrnn, *line, hidden) for line in lines for hidden in HIDDEN]
-    rows = contest.enter(shapes, options)
+    rows = contest.enter(read_shapes(options.anyrnn, OTHER_SIZES), options)
     contest.run_rounds(rows, options.rounds)
 
-    cells = map(cell_of, rows)
-    body = [[f"{job}, batch {batch}", *(next(cells) for _ in HIDDEN)] for job, batch in lines]
-    print(f"\nGFLOP/s, and speed against the best peer, for {STEPS} steps\n")
-    print(table(["Hidden and input size", *map(str, HIDDEN)], body))
+    print("\nGFLOP/s, and speed against the best peer\n")
+    print(sizes_table("Hidden size", map(cell_of, rows)))
     print("\nGeometric mean: {}, and {} by the median rounds".format(*mean_speedups(rows)))
 
 

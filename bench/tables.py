@@ -1,5 +1,9 @@
 """Markdown tables, and the numbers in them."""
 
+from collections.abc import Iterator
+
+from shapes import HIDDEN_SIZES, JOBS_AND_BATCHES
+
 
 def table(head: list[str], body: list[list[str]]) -> str:
     """Padded, so that it also reads well on a terminal. Only the first column is left-aligned."""
@@ -10,6 +14,15 @@ def table(head: list[str], body: list[list[str]]) -> str:
         padded = [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]
         lines.append(f"| {' | '.join(padded)} |")
     return "\n".join(lines)
+
+
+def sizes_table(title: str, cells: Iterator[str]) -> str:
+    """A cell for each of shapes.OTHER_SIZES."""
+    body = [
+        [f"{job}, batch {batch}", *(next(cells) for _ in HIDDEN_SIZES)]
+        for job, batch in JOBS_AND_BATCHES
+    ]
+    return table([title, *map(str, HIDDEN_SIZES)], body)
 
 
 def microseconds(seconds: float) -> str:

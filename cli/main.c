@@ -30,6 +30,7 @@ static const command commands[] = {
      "Training is forward, then backward to the input and the weights, which are repacked on each\n"
      "call. The arrays are in host memory, so on a GPU the times include the transfers.\n\n"
      "  anyrnn bench amp lm\n"
+     "  anyrnn bench train-24-300    (an LSTM of that batch and width)\n"
      "  anyrnn bench --stream int8\n"
      "  anyrnn bench --cell gru --input 80 --hidden 512 --steps 200 --batch 16 --train\n"},
     {"explain", run_explain, TAKES_DEVICE | TAKES_SHAPES, "Print a layer's plan and its memory",

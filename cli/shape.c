@@ -92,8 +92,24 @@ static const char *next_row(const char *row)
     return end && end[1] ? end + 1 : NULL;
 }
 
+/* A name such as train-24-300: an LSTM's job, batch and width. */
+static bool read_sized_name(const char *name, const char *const *changes, shape *row)
+{
+    char job[6], batch[10], width[10], more, fields[128];
+    if (sscanf(name, "%5[a-z]-%9[0-9]-%9[0-9]%c", job, batch, width, &more) != 3 ||
+        (strcmp(job, "train") != 0 && strcmp(job, "infer") != 0))
+        return false;
+    snprintf(fields, sizeof fields, "%s\tcpu,gpu\tlstm\t%s\t%s\t1\t1\t32\t%s\tfull\t%s\t", name,
+             width, width, batch, job);
+    *row = parse_row(fields, changes);
+    return true;
+}
+
 shape shape_named(const char *name, const char *const *changes)
 {
+    shape sized;
+    if (read_sized_name(name, changes, &sized))
+        return sized;
     char known[sizeof suite] = "";
     for (const char *row = next_row(suite); row; row = next_row(row)) {
         size_t length = strcspn(row, "\t");
@@ -102,7 +118,8 @@ shape shape_named(const char *name, const char *const *changes)
         size_t used = strlen(known);
         snprintf(known + used, sizeof known - used, " %.*s", (int)length, row);
     }
-    die(EXIT_USAGE, "row is '%s', expected one of:%s", name, known);
+    die(EXIT_USAGE, "row is '%s', expected JOB-BATCH-WIDTH, such as train-24-300, or one of:%s",
+        name, known);
 }
 
 shape shape_custom(const char *const *changes)

@@ -28,4 +28,6 @@ expect 0 'W_l1_reverse' explain --cell mingru --layers 2 --bidirectional --ragge
 sed 's/relu/rel/' "$cells/indrnn.tile" >"$folder/wrong.tile"
 expect 2 'wrong.tile:4:10: there is no function rel' explain --cell "$folder/wrong.tile"
 expect 2 "can't open $folder/none.tile" explain --cell "$folder/none.tile"
+expect 0 '"training": true' bench train-24-300 --list --json
+expect 2 'expected JOB-BATCH-WIDTH' explain learn-24-300
 expect 2 'expected one of indrnn' explain --cell none
