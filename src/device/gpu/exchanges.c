@@ -14,7 +14,7 @@ int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
     return out->mailboxes++;
 }
 
-void ar_print_delivery(printer *out, int mailbox, const char *then)
+void ar_print_delivery(printer *out, int mailbox, const char *wait)
 {
     AR_PRINT(out, body, "}\nPOST(m%d);\n", mailbox);
     if (out->kernel->is_resident && !out->lull.has_passed) {
@@ -22,7 +22,7 @@ void ar_print_delivery(printer *out, int mailbox, const char *then)
         out->lull.before = out->body;
         out->body = (source_text){0};
     }
-    AR_PRINT(out, body, "WAIT(m%d);\n%sif (at.works) {\n", mailbox, then);
+    AR_PRINT(out, body, "%sif (at.works) {\n", wait);
 }
 
 /* How many lanes can merge their parts without a mailbox. OpenCL promises no warps. */
@@ -71,7 +71,7 @@ static void exchange_parts(printer *out, int_list reductions)
     for (int i = 0; i < reductions.count; i++)
         AR_PRINT(out, body, "PUT_PART(m%d, %d, v%d);\n", mailbox, i,
                  values[reductions.items[i]].name);
-    ar_print_delivery(out, mailbox, "");
+    ar_print_delivery(out, mailbox, ar_format(out->scope, "WAIT(m%d);\n", mailbox));
     for (int i = 0; i < reductions.count; i++) {
         values[reductions.items[i]].is_early &= !out->lull.has_passed;
         print_merge(out, mailbox, i);
@@ -103,8 +103,10 @@ static void declare_product(printer *out, int number, const resident_product *pr
              ", DEPTH_BYTES = %" PRId64 ", TERM_PITCH = %" PRId64 ",\n",
              number, sizes.results, sizes.width, sizes.slice, sizes.depth_bytes, sizes.term_pitch);
     AR_PRINT(out, setup,
-             "ACROSS = %d, DOWN = %d, TILES = %d, CHUNKS = %d, KEPT = %d, BATCH = %d,\n",
-             tiling.across, tiling.down, tiling.tiles, tiling.chunks, tiling.kept, tiling.batch);
+             "ACROSS = %d, DOWN = %d, TILES = %d, CHUNKS = %d, KEPT = %d, BATCH = %d, EARLY_ROWS = "
+             "%d,\n",
+             tiling.across, tiling.down, tiling.tiles, tiling.chunks, tiling.kept, tiling.batch,
+             sizes.early_rows);
     AR_PRINT(out, setup,
              "USES_TENSOR_CORES = %d, SUM_PLACE = L::MAILBOX_BYTES + %" PRId64
              ", SPARE_PLACE = SUM_PLACE + %" PRId64 " }; };\n",

@@ -63,6 +63,11 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
                       (tiling.across * tiling.tiles * TILE + 4) * ar_type_bytes(program->real);
     sizes.spare_bytes =
         (int64_t)(tiling.chunks - tiling.kept) * tiling.tiles * 32 * layout->threads;
+    int pass = (int)ar_max(1, tiling.batch) * (ar_uses_tensor_cores(program) ? 8 : 1);
+    sizes.early_rows =
+        layout->schedule != SCHEDULE_GRID
+            ? layout->rows
+            : (int)ar_min(layout->rows, ar_round_up(ar_divide_up(layout->rows, 4), pass));
     return sizes;
 }
 
@@ -197,8 +202,10 @@ static double product_cycles(const search *find, const gpu_layout *layout,
     double reads =
         (double)(sizes.results * product->tiling.down * owned_columns(layout, sizes.width));
     double collect = reads * fmax(2, working_warps(layout) / 2);
-    return exchange_cycles(layout, layout->rows * sizes.depth_bytes) +
-           multiply_cycles(find, layout, product->tiling, sizes) + collect;
+    double multiply = multiply_cycles(find, layout, product->tiling, sizes);
+    double early = exchange_cycles(layout, sizes.early_rows * sizes.depth_bytes);
+    double whole = exchange_cycles(layout, layout->rows * sizes.depth_bytes);
+    return fmax(early, whole - multiply * sizes.early_rows / layout->rows) + multiply + collect;
 }
 
 /* Shared memory and registers that are still free. */

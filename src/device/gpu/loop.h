@@ -188,6 +188,7 @@ typedef struct product_sizes {
     int64_t results, width, slice;
     int64_t depth_bytes, term_pitch; /* of a row of terms, without and with room for the tiling */
     int64_t sum_bytes, spare_bytes;  /* in shared memory */
+    int early_rows;                  /* that have arrived when multiplying begins */
 } product_sizes;
 
 product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layout,

@@ -66,8 +66,9 @@ void ar_print_carry(printer *out, source_text *to, int state, bool stores);
 
 /* exchanges.c */
 int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent);
-/* Threads without rows sit out the arithmetic, but not this. `then` is for the whole block too. */
-void ar_print_delivery(printer *out, int mailbox, const char *then);
+/* Threads without rows sit out the arithmetic, but not this. `wait` is the statements that take the
+ * delivery. */
+void ar_print_delivery(printer *out, int mailbox, const char *wait);
 /* The place among `reductions` of the sum that goes with a spread. */
 int ar_sum_beside(const printer *out, const gpu_value *spread);
 bool ar_reductions_exchange(const printer *out);

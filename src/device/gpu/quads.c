@@ -82,9 +82,9 @@ int ar_print_quad_product(printer *out, const resident_product *product)
     int number = declare_product(out, product, pitch);
     print_terms(out, product->step, "true",
                 ar_format(out->scope, "OUTBOX(m%d) + at.row * %" PRId64, mailbox, pitch));
-    ar_print_delivery(
-        out, mailbox,
-        ar_format(out->scope, "MULTIPLY(p%d, SHARED, m%d, true);\n", number, mailbox));
+    ar_print_delivery(out, mailbox,
+                      ar_format(out->scope, "WAIT(m%d);\nMULTIPLY(p%d, SHARED, m%d, true);\n",
+                                mailbox, number, mailbox));
     return number;
 }
 

@@ -96,7 +96,14 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
             raise_counter((u32 *)team.office);
     }
 
-    DEVICE void wait()
+    template <int FIRST, int END> DEVICE void start_copies() const
+    {
+        for (int i = FIRST / 16 + thread_index(); i < END / 16; i += L::THREADS)
+            start_copy((packet *)inbox() + i, (const packet *)outbox() + i);
+    }
+
+    /* In a grid, only the EARLY bytes are there before wait_for_rest. */
+    template <int EARLY = BYTES> DEVICE void wait()
     {
         if constexpr (SCHEDULE == GRID) {
             team.posted += L::MEMBERS;
@@ -104,10 +111,9 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
                    (int)(read_counter((u32 *)team.office) - team.posted) < 0) {
             }
             sync_block();
-            for (int i = thread_index(); i < BYTES / 16; i += L::THREADS)
-                start_copy((packet *)inbox() + i, (const packet *)outbox() + i);
-            finish_copies();
-            sync_block();
+            start_copies<0, EARLY>();
+            wait_for_rest();
+            start_copies<EARLY, BYTES>();
         }
 #if __CUDA_ARCH__ >= 900
         if constexpr (SCHEDULE == CLUSTER) {
@@ -118,6 +124,12 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
 #endif
         arrived = inbox();
         round++;
+    }
+
+    static DEVICE void wait_for_rest()
+    {
+        finish_copies();
+        sync_block();
     }
 };
 

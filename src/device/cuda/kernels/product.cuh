@@ -224,11 +224,15 @@ template <class L, class T, class S> struct product {
         return {{{whole.words[0], whole.words[1], whole.words[2], whole.words[3]}}};
     }
 
-    /* The whole block takes part. */
-    DEVICE void multiply(const char *terms) const
+    /* The whole block takes part. A grid's later rows arrive while it works on the first. */
+    template <class Mailbox> DEVICE void multiply(Mailbox &box) const
     {
+        box.template wait<S::EARLY_ROWS * S::TERM_PITCH>();
+        const char *terms = box.arrived;
         ROLLED
         for (int row = 0; row < ROWS; row += S::BATCH * (S::USES_TENSOR_CORES ? 8 : 1)) {
+            if (S::EARLY_ROWS < ROWS && row == S::EARLY_ROWS)
+                box.wait_for_rest();
             if constexpr (S::USES_TENSOR_CORES != 0)
                 multiply_on_tensor_cores(terms, row);
             else

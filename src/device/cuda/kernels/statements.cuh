@@ -71,5 +71,5 @@ template <i64... NUMBERS> struct layout {
     merged[0] = merge_spreads<own##_type>(box, reduction, total[0], sum, at)
 
 #define PUT_TERMS(type, box, start, own, ...) put_terms<type>(box, start, own, at, __VA_ARGS__)
-#define MULTIPLY(product, box) product.multiply(box.arrived)
+#define MULTIPLY(product, box) product.multiply(box)
 #define COLLECT(product, value, result, own) product.collect(value, result, own, at)
