@@ -145,6 +145,14 @@ TEST(options_from_a_newer_header_are_not_ignored)
     newer.unknown = 1;
     ASSERT_UNSUPPORTED(anyrnn_layer_create(NULL, &newer.known, &layer, &test_error),
                        "needs a newer anyrnn");
+    newer.unknown = 0;
+    const size_t of_no_release[] = {sizeof(void *), sizeof newer.known - 8,
+                                    sizeof newer.known + sizeof(size_t) / 2};
+    for (size_t i = 0; i < COUNT_OF(of_no_release); i++) {
+        newer.known.size = of_no_release[i];
+        ASSERT_INVALID(anyrnn_layer_create(NULL, &newer.known, &layer, &test_error),
+                       "(sizeof the struct)");
+    }
 }
 
 /* A valid call of a GRU with 5 steps and 3 rows. Each test spoils a copy of it. */

@@ -43,7 +43,9 @@ anyrnn_status ar_read_struct(const char *name, const void *given, void *copy, si
     if (!given)
         return AR_INVALID(error, "%s is NULL, expected a pointer", name);
     size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof given_size || given_size > LARGEST_STRUCT || given_size % 4 != 0)
+    /* No struct has grown yet. When one first does, accept its earlier sizes here too, and where it
+     * is a result, refuse to drop a later field that is set. */
+    if (given_size < size || given_size > LARGEST_STRUCT || given_size % sizeof(size_t) != 0)
         return AR_INVALID(error, "%s.size is %zu, expected %zu (sizeof the struct)", name,
                           given_size, size);
     for (size_t i = size; i < given_size; i++)
@@ -52,7 +54,7 @@ anyrnn_status ar_read_struct(const char *name, const void *given, void *copy, si
                            "%s.size is %zu and a field past byte %zu is set: it needs a newer "
                            "anyrnn than " AR_VERSION,
                            name, given_size, size);
-    memcpy(copy, given, given_size < size ? given_size : size);
+    memcpy(copy, given, size);
     return ANYRNN_OK;
 }
 

@@ -41,8 +41,8 @@ void ar_describe_error(anyrnn_error *error, anyrnn_status status, const char *fo
 anyrnn_status ar_check_range(const char *name, int64_t value, int64_t low, int64_t high,
                              anyrnn_error *error);
 
-/* Copies a struct that starts with its size. Fields that an older caller lacks become zero; fields
- * of a newer caller must be zero, since they would otherwise be ignored. */
+/* Copies a struct that starts with its size. Fields of a newer caller must be zero, since they
+ * would otherwise be ignored. */
 anyrnn_status ar_read_struct(const char *name, const void *given, void *copy, size_t size,
                              anyrnn_error *error);
 

@@ -188,11 +188,6 @@ anyrnn_status anyrnn_model_layer(anyrnn_model *model, const anyrnn_layer_choice 
     anyrnn_status status = ar_change_model(model, read_layer, &job, error);
     if (status != ANYRNN_OK)
         return job.chosen ? ar_blame("layer", job.chosen->name, status, error) : status;
-    for (size_t i = options->size; i < sizeof job.options; i++)
-        if (((const char *)&job.options)[i] != 0)
-            return AR_FAIL(error, ANYRNN_UNSUPPORTED,
-                           "options.size is %zu, expected %zu: the layer needs the later fields",
-                           options->size, sizeof job.options);
     job.options.size = options->size;
     ar_write_struct(options, &job.options, sizeof job.options);
     return ANYRNN_OK;

@@ -14,6 +14,11 @@ from anyrnn import _library
 STRUCTS = {
     "error": _library.Error,
     "device_options": _library.DeviceOptions,
+    "device_info": _library.DeviceInfo,
+    "layer_info": _library.LayerInfo,
+    "source": _library.Source,
+    "gradient_options": _library.GradientOptions,
+    "array": _library.Array,
     "launch": _library.Launch,
     "activation": _library.Activation,
     "layer_options": _library.LayerOptions,
