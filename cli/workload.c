@@ -207,7 +207,7 @@ double workload_weights(const workload *work)
     double weights = 0;
     const anyrnn_parameter *each;
     for (int64_t i = 0; (each = anyrnn_layer_parameter(work->layer, i)); i++)
-        weights += each->rank == 2 ? (double)(each->shape[0] * each->shape[1]) : 0;
+        weights += each->rank == 2 ? (double)(each->sizes[0] * each->sizes[1]) : 0;
     return weights;
 }
 

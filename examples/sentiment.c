@@ -143,7 +143,7 @@ static classifier create_classifier(int64_t words)
     bind_random(net, "Bias", 1 / sqrt((double)width), ANYRNN_SHAPE(1));
     const anyrnn_parameter *each;
     for (int i = 0; (each = anyrnn_layer_parameter(lstm, i)); i++)
-        bind_random(net, each->name, 1 / sqrt(HIDDEN), each->rank, each->shape);
+        bind_random(net, each->name, 1 / sqrt(HIDDEN), each->rank, each->sizes);
 
     anyrnn_function_destroy(step);
     anyrnn_function_destroy(model);

@@ -27,7 +27,7 @@ static void add_parameters(applied_layer *applied)
     const void **list = heap_allocate(&applied->bench.heap, MOST_LEAVES, sizeof *list);
     for (int64_t i = 0; anyrnn_layer_parameter(applied->layer, i); i++) {
         const anyrnn_parameter *shown = anyrnn_layer_parameter(applied->layer, i);
-        operand leaf = workbench_variable(&applied->bench, -0.5, 0.5, shown->rank, shown->shape);
+        operand leaf = workbench_variable(&applied->bench, -0.5, 0.5, shown->rank, shown->sizes);
         applied->parameters[i] = leaf.value;
         list[i] = leaf.data;
     }

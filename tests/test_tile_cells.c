@@ -85,7 +85,7 @@ TEST(the_layer_describes_its_cell)
     assert_true(info.output_width == 12 && info.hidden_width == 4 && info.cell_width == 5);
     const anyrnn_parameter *last = anyrnn_layer_parameter(layer, 3);
     assert_string_equal(last->name, "W_l1_reverse");
-    assert_true(last->shape[0] == 4 && last->shape[1] == 12 && last->offset == 56);
+    assert_true(last->sizes[0] == 4 && last->sizes[1] == 12 && last->offset == 56);
     float parameters[104];
     assert_int_equal(anyrnn_layer_parameter_elements(layer), 104);
     ASSERT_OK(anyrnn_layer_initialize(layer, parameters, 1, &test_error));

@@ -12,10 +12,10 @@ static anyrnn_value *declare_parameter(anyrnn_graph *graph, cell *made,
     size_t start = (size_t)parameter->offset * made->widths.element_bytes;
     if (parameter->rank == 1) {
         made->variables[made->variable_count++] = (piece){.input = GATHERED, .from = start};
-        return anyrnn_variable(graph, parameter->name, 1, parameter->shape);
+        return anyrnn_variable(graph, parameter->name, 1, parameter->sizes);
     }
     anyrnn_value *gates[4];
-    int count = (int)(parameter->shape[0] / made->widths.hidden);
+    int count = (int)(parameter->sizes[0] / made->widths.hidden);
     for (int g = 0; g < count; g++) {
         const piece *gate = made->pieces;
         while (gate->to != start)
@@ -23,7 +23,7 @@ static anyrnn_value *declare_parameter(anyrnn_graph *graph, cell *made,
         start += gate->bytes;
         made->variables[made->variable_count++] = *gate;
         gates[g] = anyrnn_variable(graph, parameter->name,
-                                   ANYRNN_SHAPE(made->widths.hidden, parameter->shape[1]));
+                                   ANYRNN_SHAPE(made->widths.hidden, parameter->sizes[1]));
     }
     return anyrnn_concat(graph, gates, count, 0);
 }

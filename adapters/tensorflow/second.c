@@ -42,7 +42,7 @@ static int declare_like_sources(draft *build, const char *stem, value **list)
     int count = declare_sequence_and_states(build, stem, build->of->options.input_size, list);
     const anyrnn_parameter *each;
     for (int i = 0; (each = anyrnn_layer_parameter(build->of->layer, i)); i++)
-        list[count++] = declare(build, stem, each->rank, each->shape);
+        list[count++] = declare(build, stem, each->rank, each->sizes);
     return count;
 }
 

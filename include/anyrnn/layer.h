@@ -148,8 +148,8 @@ ANYRNN_API anyrnn_status anyrnn_layer_describe(const anyrnn_layer *layer, anyrnn
 
 typedef struct anyrnn_parameter {
     const char *name;
-    int32_t rank;     /* 1 or 2 */
-    int64_t shape[2]; /* shape[1] is 1 for a vector */
+    int32_t rank;     /* 1 or 2; later kinds of parameter may have up to 8 */
+    int64_t sizes[8]; /* 1 from `rank` on */
     int64_t offset;   /* in elements, where all parameters lie back to back in one array */
 } anyrnn_parameter;
 

@@ -90,7 +90,7 @@ class LayerInfo(Growable):
 
 
 class Parameter(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("rank", c_int32), ("shape", c_int64 * 2), ("offset", c_int64))
+    _fields_ = (("name", c_char_p), ("rank", c_int32), ("sizes", c_int64 * 8), ("offset", c_int64))
 
 
 class Call(Growable):

@@ -137,5 +137,5 @@ def list_parameters(layer: Handle) -> list[tuple[str, tuple[int, ...], int]]:
         if not address:
             break
         each = Parameter.from_address(address)
-        found.append((each.name.decode(), tuple(each.shape[: each.rank]), each.offset))
+        found.append((each.name.decode(), tuple(each.sizes[: each.rank]), each.offset))
     return found

@@ -48,10 +48,10 @@ static void check_parameter_count(anyrnn_model *model, const anyrnn_layer_option
 static void check_fit(anyrnn_model *model, const model_tensor *tensor, const anyrnn_parameter *own)
 {
     if (tensor->rank != own->rank ||
-        memcmp(tensor->sizes, own->shape, (size_t)own->rank * sizeof *own->shape) != 0)
+        memcmp(tensor->sizes, own->sizes, (size_t)own->rank * sizeof *own->sizes) != 0)
         AR_BAD_MODEL(model, "tensor '%.200s' has shape %s, expected %s", tensor->name,
                      ar_shape_words(model, tensor->rank, tensor->sizes),
-                     ar_shape_words(model, own->rank, own->shape));
+                     ar_shape_words(model, own->rank, own->sizes));
     if (tensor->type < 0 || !ar_is_float(tensor->type))
         AR_BAD_MODEL(model, "tensor '%.200s' has dtype %.20s, expected F32, F64, F16 or BF16",
                      tensor->name, tensor->dtype);
@@ -79,7 +79,7 @@ static model_tensor **match(anyrnn_model *model, const char *prefix)
         found[i] = ar_look_up(&model->tensors, name);
         if (!found[i])
             AR_BAD_MODEL(model, "there is no tensor '%.200s', expected one of shape %s", name,
-                         ar_shape_words(model, own->rank, own->shape));
+                         ar_shape_words(model, own->rank, own->sizes));
         if (found[i]->is_matched)
             AR_BAD_MODEL(model, "its list of tensors has '%.200s' twice, expected once", name);
         found[i]->is_matched = true;
@@ -211,7 +211,7 @@ static void add_parameters(anyrnn_model *model, const char *prefix, const adding
     const anyrnn_parameter *own;
     for (int i = 0; (own = anyrnn_layer_parameter(model->trial, i)); i++) {
         const char *name = ar_format(&model->scope, "%s%s", prefix, own->name);
-        anyrnn_array array = {sizeof array, type, own->rank, own->shape,
+        anyrnn_array array = {sizeof array, type, own->rank, own->sizes,
                               (char *)job->parameters + own->offset * ar_type_bytes(type)};
         if (is_for_real)
             ar_add_array(model, name, &array);

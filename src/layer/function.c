@@ -108,7 +108,7 @@ static node **read_parameters(const layer_use *use)
     for (int i = 0; i < layer->parameter_count; i++) {
         const anyrnn_parameter *shown = &layer->parameters[i].shown;
         shape expected = {shown->rank};
-        memcpy(expected.sizes, shown->shape, shown->rank * sizeof *shown->shape);
+        memcpy(expected.sizes, shown->sizes, shown->rank * sizeof *shown->sizes);
         parameters[i] =
             checked_input(use, use->details->first_parameter + i, layer->options.type, &expected);
     }

@@ -56,7 +56,7 @@ static anyrnn_status build_graph(draft *build, value **results, anyrnn_error *er
     value **variables = AR_NEW(&build->scope, value *, layer->parameter_count + 1);
     for (int i = 0; i < layer->parameter_count; i++) {
         const anyrnn_parameter *shown = &layer->parameters[i].shown;
-        variables[i] = anyrnn_variable(graph, shown->name, shown->rank, shown->shape);
+        variables[i] = anyrnn_variable(graph, shown->name, shown->rank, shown->sizes);
     }
     anyrnn_layer_values values = {.size = sizeof values,
                                   .scan = anyrnn_scan_create(graph, &sizes),

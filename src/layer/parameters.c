@@ -18,23 +18,22 @@ static anyrnn_parameter describe(const anyrnn_layer *layer, bool is_first_layer,
     case WEIGHT_IH:
         return (anyrnn_parameter){
             "weight_ih", is_first_layer && options->skip_input ? 0 : 2,
-            .shape = {gates, is_first_layer ? options->input_size : layer->directions * output}};
+            .sizes = {gates, is_first_layer ? options->input_size : layer->directions * output}};
     case WEIGHT_HH:
-        return (anyrnn_parameter){"weight_hh", 2, .shape = {gates, output}};
+        return (anyrnn_parameter){"weight_hh", 2, .sizes = {gates, output}};
     case BIAS_IH:
-        return (anyrnn_parameter){"bias_ih",
-                                  has_both_biases || options->biases == ANYRNN_INPUT_BIAS,
-                                  .shape = {gates, 1}};
+        return (anyrnn_parameter){
+            "bias_ih", has_both_biases || options->biases == ANYRNN_INPUT_BIAS, .sizes = {gates}};
     case BIAS_HH:
         return (anyrnn_parameter){"bias_hh",
                                   has_both_biases || options->biases == ANYRNN_RECURRENT_BIAS,
-                                  .shape = {gates, 1}};
+                                  .sizes = {gates}};
     case WEIGHT_HR:
         return (anyrnn_parameter){"weight_hr", options->projection_size ? 2 : 0,
-                                  .shape = {output, options->hidden_size}};
+                                  .sizes = {output, options->hidden_size}};
     default:
         return (anyrnn_parameter){"peephole", options->peepholes,
-                                  .shape = {3 * options->hidden_size, 1}};
+                                  .sizes = {3 * options->hidden_size}};
     }
 }
 
@@ -43,8 +42,10 @@ static void add_parameter(anyrnn_layer *layer, layer_parameter added)
     anyrnn_parameter *shown = &added.shown;
     shown->name = ar_format(&layer->scope, "%s_l%d%s", shown->name, added.cell / layer->directions,
                             added.cell % layer->directions ? "_reverse" : "");
+    for (size_t axis = shown->rank; axis < sizeof shown->sizes / sizeof *shown->sizes; axis++)
+        shown->sizes[axis] = 1;
     shown->offset = layer->parameter_elements;
-    layer->parameter_elements = ar_plus(shown->offset, ar_times(shown->shape[0], shown->shape[1]));
+    layer->parameter_elements = ar_plus(shown->offset, ar_times(shown->sizes[0], shown->sizes[1]));
     layer->parameters[layer->parameter_count++] = added;
 }
 
@@ -54,7 +55,7 @@ static void add_parameters_of_cell(anyrnn_layer *layer, int cell)
     for (int i = 0; written && i < written->parameters.count; i++) {
         const cell_parameter *own = &written->parameters.items[i];
         anyrnn_parameter shown = {own->name, (int32_t)own->shape.rank,
-                                  .shape = {own->shape.sizes[0], ar_max(own->shape.sizes[1], 1)}};
+                                  .sizes = {own->shape.sizes[0], own->shape.sizes[1]}};
         add_parameter(layer, (layer_parameter){shown, .cell = cell, own->low, own->high});
     }
     double bound = 1 / sqrt((double)layer->options.hidden_size);
@@ -110,7 +111,7 @@ anyrnn_status anyrnn_layer_initialize(const anyrnn_layer *layer, void *parameter
         const layer_parameter *each = &layer->parameters[p];
         double middle = each->low / 2 + each->high / 2;
         double reach = each->high / 2 - each->low / 2;
-        int64_t end = each->shown.offset + each->shown.shape[0] * each->shown.shape[1];
+        int64_t end = each->shown.offset + each->shown.sizes[0] * each->shown.sizes[1];
         for (int64_t i = each->shown.offset; i < end; i++) {
             double uniform = ar_random_uniform(ar_random_row_key(seed, stream, (uint64_t)i), 0);
             ar_store(parameters, layer->options.type, i, middle + (2 * uniform - 1) * reach);

@@ -118,8 +118,8 @@ static anyrnn_status check_values(const anyrnn_layer *layer, const anyrnn_layer_
     AR_TRY(check_shape("input", values->input, 2, batch, layer->options.input_size, error));
     for (int i = 0; i < layer->parameter_count; i++) {
         const anyrnn_parameter *shown = &layer->parameters[i].shown;
-        AR_TRY(check_shape(shown->name, values->parameters[i], shown->rank, shown->shape[0],
-                           shown->shape[shown->rank - 1], error));
+        AR_TRY(check_shape(shown->name, values->parameters[i], shown->rank, shown->sizes[0],
+                           shown->sizes[shown->rank - 1], error));
     }
     for (int i = 0; i < ar_cell_count(layer) * layer->states; i++) {
         text_line name = {0};

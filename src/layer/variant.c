@@ -71,7 +71,7 @@ static anyrnn_status build_graph(draft *build, variant wanted, anyrnn_error *err
     value **variables = build->sources + build->result_count;
     for (int i = 0; i < layer->parameter_count; i++) {
         const anyrnn_parameter *shown = &layer->parameters[i].shown;
-        variables[i] = anyrnn_variable(graph, shown->name, shown->rank, shown->shape);
+        variables[i] = anyrnn_variable(graph, shown->name, shown->rank, shown->sizes);
     }
     anyrnn_layer_values values = {.size = sizeof values,
                                   .scan = build->scan,

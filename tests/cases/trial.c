@@ -7,9 +7,9 @@
 static bool is_same_parameter(const anyrnn_parameter *actual, const reference_parameter *expected)
 {
     return actual && strcmp(actual->name, expected->name) == 0 && actual->rank == expected->rank &&
-           (size_t)actual->shape[0] == expected->rows &&
-           (size_t)actual->shape[1] == expected->columns &&
-           (size_t)actual->offset == expected->offset;
+           (size_t)actual->sizes[0] == expected->rows &&
+           (size_t)actual->sizes[1] == expected->columns && actual->sizes[2] == 1 &&
+           actual->sizes[7] == 1 && (size_t)actual->offset == expected->offset;
 }
 
 static bool lists_parameters(const anyrnn_layer *layer, const parameter_table *table)
