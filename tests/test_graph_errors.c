@@ -86,6 +86,10 @@ TEST(operations)
                      "x is NULL, expected one of this graph");
     ASSERT_NOT_BUILT(anyrnn_unary(graph, ANYRNN_ADD, xs), "function is 64, expected 0 to 15");
     ASSERT_NOT_BUILT(anyrnn_binary(graph, ANYRNN_TANH, xs, xs), "function is 7, expected 64 to 73");
+    for (int kind = ANYRNN_ACTIVATION_SIGMOID; kind <= ANYRNN_ACTIVATION_SOFTPLUS; kind++) {
+        ASSERT_NOT_BUILT(anyrnn_unary(graph, kind, xs), "expected 0 to 15");
+        ASSERT_NOT_BUILT(anyrnn_binary(graph, kind, xs, xs), "expected 64 to 73");
+    }
     ASSERT_NOT_BUILT(
         anyrnn_add(graph, xs, h0),
         "shapes [steps, batch, 4] and [batch, 6] don't broadcast, expected equal sizes or 1");

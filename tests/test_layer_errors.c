@@ -109,7 +109,7 @@ TEST(layer_options_out_of_range)
 
 TEST(layer_options_that_do_not_go_together)
 {
-    static const anyrnn_activation sigmoids[6], unknown = {.kind = (anyrnn_activation_kind)11};
+    static const anyrnn_activation six[6];
     ASSERT_INVALID(CREATE(.skip_input = true),
                    "input_size is 4, expected 6 (hidden_size) with skip_input");
     ASSERT_INVALID(CREATE(.reset_before = true),
@@ -122,15 +122,20 @@ TEST(layer_options_that_do_not_go_together)
                    "projection_size is set but cell is rnn_tanh, expected lstm");
     ASSERT_INVALID(CREATE(.cell = ANYRNN_RNN_RELU, .cell_max = 1),
                    "cell_min or cell_max is set but cell is rnn_relu, expected lstm");
-    ASSERT_INVALID(CREATE(.activations = sigmoids, .activation_count = 2),
+    ASSERT_INVALID(CREATE(.activations = six, .activation_count = 2),
                    "activation_count is 2, expected 3 for lstm");
-    ASSERT_INVALID(CREATE(.activations = sigmoids, .activation_count = 6),
+    ASSERT_INVALID(CREATE(.activations = six, .activation_count = 6),
                    "activation_count is 6, expected 3 for lstm");
-    ASSERT_INVALID(CREATE(.activations = sigmoids), "activation_count is 0, expected 3 for lstm");
+    ASSERT_INVALID(CREATE(.activations = six), "activation_count is 0, expected 3 for lstm");
     ASSERT_INVALID(CREATE(.activation_count = 3),
                    "activations is NULL, expected 3 (activation_count)");
-    ASSERT_INVALID(CREATE(.cell = ANYRNN_RNN_TANH, .activations = &unknown, .activation_count = 1),
-                   "activations[0].kind is 11, expected 0 to 10");
+    static const int wrong[] = {ANYRNN_NEGATE, ANYRNN_TANH,  ANYRNN_SIGMOID,
+                                ANYRNN_RELU,   ANYRNN_EQUAL, ANYRNN_ACTIVATION_SOFTPLUS + 1};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        anyrnn_activation one = {.kind = wrong[i]};
+        ASSERT_INVALID(CREATE(.cell = ANYRNN_RNN_TANH, .activations = &one, .activation_count = 1),
+                       "expected 256 to 266 (ANYRNN_ACTIVATION_*)");
+    }
 }
 
 TEST(options_from_a_newer_header_are_not_ignored)

@@ -125,7 +125,7 @@ TEST(every_option_survives_saving)
                                                   .gate_clip = INFINITY,
                                                   .cell_min = -1.0 / 3,
                                                   .cell_max = 0.1 + 0.2});
-    for (int kind = 0; kind <= ANYRNN_ACTIVATION_SOFTPLUS; kind++) {
+    for (int kind = ANYRNN_ACTIVATION_SIGMOID; kind <= ANYRNN_ACTIVATION_SOFTPLUS; kind++) {
         anyrnn_activation two[] = {{kind, 1.0 / 6, -0.5}, {kind, 0, 0}};
         assert_survives_saving((anyrnn_layer_options){.cell = 1 + kind % 3,
                                                       .input_size = 2,
@@ -133,7 +133,7 @@ TEST(every_option_survives_saving)
                                                       .layers = 1,
                                                       .direction = kind % 2,
                                                       .biases = kind % 4,
-                                                      .reset_before = kind == 3,
+                                                      .reset_before = kind % 6 == 0,
                                                       .activations = two,
                                                       .activation_count = kind % 3 ? 1 : 2});
     }

@@ -20,21 +20,22 @@ static const struct {
 
 /* The defaults are those of the operator of that name. Where there is none, the stock runtime's. */
 static const struct {
+    anyrnn_activation_kind kind;
     const char *name;
     int numbers; /* none, alpha, or both */
     float alpha, beta;
 } activations[] = {
-    [ANYRNN_ACTIVATION_SIGMOID] = {"Sigmoid", 0, 0, 0},
-    [ANYRNN_ACTIVATION_TANH] = {"Tanh", 0, 0, 0},
-    [ANYRNN_ACTIVATION_RELU] = {"Relu", 0, 0, 0},
-    [ANYRNN_ACTIVATION_AFFINE] = {"Affine", 2, 0, 0},
-    [ANYRNN_ACTIVATION_LEAKY_RELU] = {"LeakyRelu", 1, 0.01F, 0},
-    [ANYRNN_ACTIVATION_THRESHOLDED_RELU] = {"ThresholdedRelu", 1, 1, 0},
-    [ANYRNN_ACTIVATION_SCALED_TANH] = {"ScaledTanh", 2, 0, 0},
-    [ANYRNN_ACTIVATION_HARD_SIGMOID] = {"HardSigmoid", 2, 0.2F, 0.5F},
-    [ANYRNN_ACTIVATION_ELU] = {"Elu", 1, 1, 0},
-    [ANYRNN_ACTIVATION_SOFTSIGN] = {"Softsign", 0, 0, 0},
-    [ANYRNN_ACTIVATION_SOFTPLUS] = {"Softplus", 0, 0, 0},
+    {ANYRNN_ACTIVATION_SIGMOID, "Sigmoid", 0, 0, 0},
+    {ANYRNN_ACTIVATION_TANH, "Tanh", 0, 0, 0},
+    {ANYRNN_ACTIVATION_RELU, "Relu", 0, 0, 0},
+    {ANYRNN_ACTIVATION_AFFINE, "Affine", 2, 0, 0},
+    {ANYRNN_ACTIVATION_LEAKY_RELU, "LeakyRelu", 1, 0.01F, 0},
+    {ANYRNN_ACTIVATION_THRESHOLDED_RELU, "ThresholdedRelu", 1, 1, 0},
+    {ANYRNN_ACTIVATION_SCALED_TANH, "ScaledTanh", 2, 0, 0},
+    {ANYRNN_ACTIVATION_HARD_SIGMOID, "HardSigmoid", 2, 0.2F, 0.5F},
+    {ANYRNN_ACTIVATION_ELU, "Elu", 1, 1, 0},
+    {ANYRNN_ACTIVATION_SOFTSIGN, "Softsign", 0, 0, 0},
+    {ANYRNN_ACTIVATION_SOFTPLUS, "Softplus", 0, 0, 0},
 };
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -177,7 +178,7 @@ static OrtStatus *read_activation(const char *name, value *alphas, value *betas,
 {
     for (int i = 0; i < COUNT(activations); i++)
         if (strcasecmp(name, activations[i].name) == 0) {
-            read->kind = (anyrnn_activation_kind)i;
+            read->kind = activations[i].kind;
             read->alpha =
                 activations[i].numbers > 0 ? take_number(alphas, activations[i].alpha) : 0;
             read->beta = activations[i].numbers > 1 ? take_number(betas, activations[i].beta) : 0;

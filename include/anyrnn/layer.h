@@ -42,19 +42,20 @@ typedef enum anyrnn_biases {
     ANYRNN_RECURRENT_BIAS = 3 /* bias_hh alone */
 } anyrnn_biases;
 
-/* ONNX's activations. alpha and beta are used as given: they have no defaults. */
+/* ONNX's activations. Neither the kind nor alpha and beta have a default. The values are apart from
+ * anyrnn_elementwise's, so that ANYRNN_TANH and its like are refused here. */
 typedef enum anyrnn_activation_kind {
-    ANYRNN_ACTIVATION_SIGMOID = 0,
-    ANYRNN_ACTIVATION_TANH = 1,
-    ANYRNN_ACTIVATION_RELU = 2,
-    ANYRNN_ACTIVATION_AFFINE = 3,           /* alpha x + beta */
-    ANYRNN_ACTIVATION_LEAKY_RELU = 4,       /* x, or alpha x below 0 */
-    ANYRNN_ACTIVATION_THRESHOLDED_RELU = 5, /* x from alpha up, else 0 */
-    ANYRNN_ACTIVATION_SCALED_TANH = 6,      /* alpha tanh(beta x) */
-    ANYRNN_ACTIVATION_HARD_SIGMOID = 7,     /* alpha x + beta, clamped to [0, 1] */
-    ANYRNN_ACTIVATION_ELU = 8,              /* x, or alpha (exp(x) - 1) below 0 */
-    ANYRNN_ACTIVATION_SOFTSIGN = 9,         /* x / (1 + |x|) */
-    ANYRNN_ACTIVATION_SOFTPLUS = 10         /* log(1 + exp(x)) */
+    ANYRNN_ACTIVATION_SIGMOID = 256,
+    ANYRNN_ACTIVATION_TANH = 257,
+    ANYRNN_ACTIVATION_RELU = 258,
+    ANYRNN_ACTIVATION_AFFINE = 259,           /* alpha x + beta */
+    ANYRNN_ACTIVATION_LEAKY_RELU = 260,       /* x, or alpha x below 0 */
+    ANYRNN_ACTIVATION_THRESHOLDED_RELU = 261, /* x from alpha up, else 0 */
+    ANYRNN_ACTIVATION_SCALED_TANH = 262,      /* alpha tanh(beta x) */
+    ANYRNN_ACTIVATION_HARD_SIGMOID = 263,     /* alpha x + beta, clamped to [0, 1] */
+    ANYRNN_ACTIVATION_ELU = 264,              /* x, or alpha (exp(x) - 1) below 0 */
+    ANYRNN_ACTIVATION_SOFTSIGN = 265,         /* x / (1 + |x|) */
+    ANYRNN_ACTIVATION_SOFTPLUS = 266          /* log(1 + exp(x)) */
 } anyrnn_activation_kind;
 
 typedef struct anyrnn_activation {

@@ -24,6 +24,7 @@ _ACTIVATIONS: dict[str, tuple[float | None, ...]] = {
     "softsign": (),
     "softplus": (),
 }
+_FIRST_ACTIVATION = 256
 
 Choice = TypeVar("Choice")
 
@@ -36,7 +37,7 @@ def place_among(name: str, given: Choice, choices: Sequence[Choice]) -> int:
 
 def describe_activation(given: str | Sequence[Any]) -> Activation:
     name, *numbers = [given] if isinstance(given, str) else list(given)
-    kind = place_among("activation", name, list(_ACTIVATIONS))
+    kind = _FIRST_ACTIVATION + place_among("activation", name, list(_ACTIVATIONS))
     defaults = _ACTIVATIONS[name]
     values = [*numbers, *defaults[len(numbers) :]]
     if len(values) > len(defaults) or None in values:
@@ -98,7 +99,7 @@ def layer_options(
 def spell_options(given: LayerOptions) -> tuple[str, str, dict[str, Any]]:
     """The opposite of `layer_options`: the built-in cell, the dtype, and all but defaults."""
     same = "dropout recurrent_dropout skip_input reset_before peepholes coupled_gates gate_clip"
-    names = list(_ACTIVATIONS)
+    names = dict(enumerate(_ACTIVATIONS, _FIRST_ACTIVATION))
     options = {name: getattr(given, name) for name in same.split()} | {
         "num_layers": given.layers > 1 and given.layers,
         "reverse": given.direction == 1,

@@ -190,7 +190,8 @@ static void read_activations(anyrnn_model *model, const char *text, anyrnn_layer
         one += *one == ' ';
         const char *name = ar_cut(&one, ' ');
         const char *alpha = ar_cut(&one, ' ');
-        anyrnn_activation each = {place_of_word(model, "an activation", name, activation_words),
+        int place = place_of_word(model, "an activation", name, activation_words);
+        anyrnn_activation each = {ANYRNN_ACTIVATION_SIGMOID + place,
                                   alpha ? read_real(model, "activations", alpha) : 0,
                                   alpha ? read_real(model, "activations", one ? one : "") : 0};
         AR_APPEND(&model->scope, list, each);
@@ -204,8 +205,9 @@ static const char *activations_words(anyrnn_model *model, const anyrnn_layer_opt
     const char *text = NULL;
     for (int64_t i = 0; i < options->activation_count; i++) {
         const anyrnn_activation *each = &options->activations[i];
-        text = ar_format(&model->scope, "%s%s%s", i ? text : "", i ? ", " : "",
-                         word_at(model, activation_words, (int)each->kind));
+        text = ar_format(
+            &model->scope, "%s%s%s", i ? text : "", i ? ", " : "",
+            word_at(model, activation_words, (int)each->kind - ANYRNN_ACTIVATION_SIGMOID));
         if (each->alpha != 0 || each->beta != 0)
             text = ar_format(&model->scope, "%s %s %s", text, real_words(model, each->alpha),
                              real_words(model, each->beta));

@@ -84,9 +84,10 @@ static anyrnn_status check_activations(const anyrnn_layer *layer, anyrnn_error *
                           count, each, cells[layer->options.cell].name,
                           layer->directions == 2 ? ", or twice that" : "");
     for (int i = 0; i < count; i++) {
-        if ((unsigned)given[i].kind > ANYRNN_ACTIVATION_SOFTPLUS)
-            return AR_INVALID(error, "activations[%d].kind is %d, expected 0 to %d", i,
-                              (int)given[i].kind, ANYRNN_ACTIVATION_SOFTPLUS);
+        if (given[i].kind < ANYRNN_ACTIVATION_SIGMOID || given[i].kind > ANYRNN_ACTIVATION_SOFTPLUS)
+            return AR_INVALID(
+                error, "activations[%d].kind is %d, expected %d to %d (ANYRNN_ACTIVATION_*)", i,
+                (int)given[i].kind, ANYRNN_ACTIVATION_SIGMOID, ANYRNN_ACTIVATION_SOFTPLUS);
         if (!isfinite(given[i].alpha) || !isfinite(given[i].beta))
             return AR_INVALID(error,
                               "activations[%d] has alpha %g and beta %g, expected finite numbers",

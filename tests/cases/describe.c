@@ -41,7 +41,8 @@ static void describe_options(phrase *words, const layer_case *spec)
     add_if(words, options->gate_clip > 0, " gate-clip");
     add_if(words, options->cell_min != 0 || options->cell_max != 0, " cell-clip");
     for (int64_t i = 0; i < options->activation_count; i++)
-        add_if(words, true, "%s%s", i == 0 ? " F=" : ",", activations[spec->activations[i].kind]);
+        add_if(words, true, "%s%s", i == 0 ? " F=" : ",",
+               activations[spec->activations[i].kind - ANYRNN_ACTIVATION_SIGMOID]);
 }
 
 static void describe_call(phrase *words, const layer_case *spec)
