@@ -80,7 +80,8 @@ endif()
 
 add_library(anyrnn SHARED ${objects})
 add_library(anyrnn_static STATIC ${objects})
-set_target_properties(anyrnn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# The soname stays 0 whatever the version, so that programs linked to any release find this one.
+set_target_properties(anyrnn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 set_target_properties(anyrnn_static PROPERTIES OUTPUT_NAME anyrnn EXPORT_NAME static)
 foreach(library anyrnn anyrnn_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
