@@ -99,7 +99,8 @@ static void print_texts(const anyrnn_model *model)
     bool is_first = true;
     for (int i = 0; (name = anyrnn_model_text_name(model, i)); i++) {
         if (strncmp(name, AR_OUR_TEXTS, strlen(AR_OUR_TEXTS)) == 0 &&
-            strcmp(name, AR_FORMAT_TEXT) != 0 && strcmp(strrchr(name, '.'), ".batch_first") != 0)
+            strcmp(name, AR_FORMAT_TEXT) != 0 && !ar_is_informative(name) &&
+            strcmp(strrchr(name, '.'), ".batch_first") != 0)
             continue;
         if (is_first)
             puts("metadata");

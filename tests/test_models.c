@@ -254,6 +254,10 @@ TEST(a_damaged_file_gets_its_cause)
     image = image_with(WITH("layers", "1"), 8);
     ASSERT_OK(try_layer(&image, NULL, NULL));
     ASSERT_INVALID(try_layer(&image, NULL, "rnn_relu"), "expected rnn_tanh as in the file");
+    image = image_with(WITH("info_writer", "a later release"), 8);
+    ASSERT_OK(try_layer(&image, NULL, NULL));
+    image = image_with(WITH("other.info_origin", "makes no layer"), 8);
+    ASSERT_OK(try_layer(&image, NULL, NULL));
     image = image_with(WITH("zoneout", "0.1"), 8);
     ASSERT_UNSUPPORTED(try_layer(&image, NULL, NULL), "'zoneout' is unknown: it needs a newer");
     image = image_with("{'__metadata__':{'anyrnn.format':'2'}}", 0);
@@ -290,6 +294,9 @@ TEST(a_refused_layer_adds_nothing)
     ASSERT_INVALID(anyrnn_model_add_layer(model, "b", &rnn, values, 12, &test_error),
                    "expected 16");
     ASSERT_INVALID(anyrnn_model_add_layer(model, "b", &rnn, NULL, 0, &test_error), "no tensor");
+    rnn.biases = ANYRNN_NO_BIAS;
+    ASSERT_INVALID(anyrnn_model_add_layer(model, "a", &rnn, values, 8, &test_error),
+                   "'a.bias_hh_l0' has no place");
     ASSERT_INVALID(anyrnn_model_add_text(model, "a", "\xed\xa0\x80", &test_error), "UTF-8");
     assert_null(anyrnn_model_tensor_name(model, 1));
     assert_null(anyrnn_model_text_name(model, 1));

@@ -65,7 +65,8 @@ ANYRNN_API const char *anyrnn_model_text(const anyrnn_model *model, const char *
  */
 
 /* `parameters` holds all of them back to back, in exactly `bytes`. If it is NULL, the model must
- * have them as tensors already. `name` may be NULL for none. */
+ * have them as tensors already. `name` may be NULL for none. A further tensor that is named like a
+ * parameter of the layer is refused here, or if it is added later, on reading. */
 ANYRNN_API anyrnn_status anyrnn_model_add_layer(anyrnn_model *model, const char *name,
                                                 const anyrnn_layer_options *options,
                                                 const void *parameters, size_t bytes,

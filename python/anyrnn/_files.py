@@ -24,7 +24,9 @@ def save(
     if not isinstance(contents, Layer | Mapping):
         raise TypeError(f"contents is a {type(contents).__name__}, expected a layer or a dict")
     model = Model()
-    for name, each in ({"": contents} if isinstance(contents, Layer) else contents).items():
+    named = {"": contents} if isinstance(contents, Layer) else contents
+    # Layers go last, since each refuses the arrays that would be taken for its parameters.
+    for name, each in sorted(named.items(), key=lambda item: isinstance(item[1], Layer)):
         if isinstance(each, Layer):
             options = layer_options(*each._arguments, **each._options)
             model.add_layer(name, options, each.flat, each.batch_first)
@@ -32,7 +34,7 @@ def save(
             array = _as_array(name, each)
             dtype = array.dtype.name
             model.add_tensor(name, Stored(dtype, array.view(storage_of(dtype))))
-    model.add_texts(metadata or {})
+    model.add_metadata(metadata or {})
     model.save(path)
 
 

@@ -81,6 +81,15 @@ class Model(Handle):
         for name, text in texts.items():
             check(c.anyrnn_model_add_text, self, _encode(name), _encode(text))
 
+    def add_metadata(self, metadata: Mapping[str, str]) -> None:
+        """The user's own texts."""
+        for name in metadata:
+            if _encode(name).startswith(b"anyrnn."):
+                raise ValueError(
+                    f"metadata has the key {name!r}, expected none that starts with 'anyrnn.'"
+                )
+        self.add_texts(metadata)
+
     def add_tensor(self, name: str, tensor: Stored) -> None:
         values = np.require(tensor.values, storage_of(tensor.dtype), "C")
         sizes = (c_int64 * values.ndim)(*values.shape)

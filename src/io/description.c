@@ -171,7 +171,7 @@ static void refuse_unknown_options(anyrnn_model *model, const char *prefix)
     for (int i = 0; i < model->texts.list.count; i++) {
         const char *name = anyrnn_model_text_name(model, i);
         bool is_fine = strncmp(name, start, length) != 0 || strchr(name + length, '.') ||
-                       strcmp(name, AR_FORMAT_TEXT) == 0;
+                       strcmp(name, AR_FORMAT_TEXT) == 0 || ar_is_informative(name);
         for (int known = 0; !is_fine && known < OPTIONS; known++)
             is_fine = strcmp(name + length, known_options[known].name) == 0;
         if (!is_fine)

@@ -235,9 +235,9 @@ static void add_layer(anyrnn_model *model, const void *context)
     if (job->parameters) {
         add_parameters(model, prefix, job, false);
         add_parameters(model, prefix, job, true);
-    } else {
-        match(model, prefix);
     }
+    match(model, prefix);
+    refuse_leftovers(model, prefix, true);
     if (!anyrnn_model_text(model, AR_FORMAT_TEXT))
         ar_add_text(model, AR_FORMAT_TEXT, AR_FORMAT_VERSION);
     for (int i = 0; i < texts.count; i++)

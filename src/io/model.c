@@ -189,6 +189,11 @@ static void note_layer(anyrnn_model *model, name_table *layers, const char *pref
     enter(model, layers, layer);
 }
 
+bool ar_is_informative(const char *name)
+{
+    return strncmp(strrchr(name, '.'), ".info_", strlen(".info_")) == 0;
+}
+
 void ar_add_text(anyrnn_model *model, const char *name, const char *text)
 {
     ar_check_new_name(model, &model->texts, "texts", name);
@@ -200,7 +205,7 @@ void ar_add_text(anyrnn_model *model, const char *name, const char *text)
                  AR_FORMAT_TEXT " is '%.20s', expected " AR_FORMAT_VERSION
                                 ": it needs a newer anyrnn than " AR_VERSION,
                  text);
-    if (!is_format && strncmp(name, AR_OUR_TEXTS, ours) == 0)
+    if (!is_format && strncmp(name, AR_OUR_TEXTS, ours) == 0 && !ar_is_informative(name))
         note_layer(model, &model->described, name + ours,
                    (int)(strrchr(name, '.') + 1 - (name + ours)));
     model_text *entry = AR_NEW(&model->scope, model_text, 1);

@@ -63,6 +63,8 @@ void *ar_look_up(const name_table *table, const char *name);
 void ar_check_utf8(anyrnn_model *model, const char *what, const char *text);
 void ar_check_new_name(anyrnn_model *model, const name_table *table, const char *kind,
                        const char *name);
+/* Whether the name of one of our texts has a key that readers ignore. */
+bool ar_is_informative(const char *name);
 /* Both refuse a name that is taken. The tensor's strings and sizes are copied; it gets no data. */
 void ar_add_text(anyrnn_model *model, const char *name, const char *text);
 model_tensor *ar_add_tensor(anyrnn_model *model, model_tensor tensor);

@@ -159,6 +159,19 @@ def test_pytorch_takes_one_bias_and_names_what_it_lacks(path):
         anyrnn.torch.load(path)
 
 
+def test_what_could_not_be_loaded_is_not_saved(path):
+    layer, module = anyrnn.GRU(3, 4), nn.GRU(3, 4)
+    for save_file, contents in (anyrnn.save, layer), (anyrnn.torch.save, module):
+        with pytest.raises(ValueError, match=r"metadata has the key 'anyrnn\.version'"):
+            save_file(contents, path, metadata={"anyrnn.version": "2"})
+    with pytest.raises(ValueError, match=r"'rnn\.weight_ih_l1' has no place"):
+        anyrnn.save({"rnn": layer, "rnn.weight_ih_l1": np.ones(2)}, path)
+    module.register_buffer("weight_ih_l1", torch.ones(2))
+    with pytest.raises(ValueError, match="'weight_ih_l1' has no place"):
+        anyrnn.torch.save(module, path)
+    assert not path.exists()
+
+
 def test_the_file_of_format_1_still_runs():
     file = FILES / "format1.safetensors"
     tensors = anyrnn.load_tensors(file)

@@ -110,7 +110,7 @@ def save(
         model.add_tensor(name, _stored(name, tensor))
     for name, layer in _layers_in(module):
         _add_layer(model, name, layer, state)
-    model.add_texts(metadata or {})
+    model.add_metadata(metadata or {})
     model.save(path)
 
 
