@@ -40,14 +40,14 @@ class _Engine:
 class Record:
     """What `backward` needs of a `forward` call. It refers to that call's arrays."""
 
-    engine: _Engine
-    call: Call
-    arrays: dict[str, Array]
-    output_shape: tuple[int, ...]
-    tape: Tape | None
+    _engine: _Engine
+    _call: Call
+    _arrays: dict[str, Array]
+    _output_shape: tuple[int, ...]
+    _tape: Tape | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gradients:
     """What was not asked for is None, or is missing from `parameters`."""
 
@@ -293,18 +293,18 @@ class Layer:
         `wrt` limits the work to some of "input", "state", "parameters" and the parameters' names.
         With `add_to`, the parameters' gradients are added to those arrays.
         """
-        everything = ["input", "state"] + ["parameters"] * (record.engine.frozen is None)
+        everything = ["input", "state"] + ["parameters"] * (record._engine.frozen is None)
         wanted = everything if wrt is None else [wrt] if isinstance(wrt, str) else wrt
         for name in wanted:
             place_among("a member of wrt", name, [*everything, *self.parameters])
-        batch = record.call.batch
+        batch = record._call.batch
         arrays = self._read_state("final", state_gradient, batch)
         if output_gradient is not None:
             arrays["output"] = _dense(
-                "output_gradient", output_gradient, self.dtype, record.output_shape
+                "output_gradient", output_gradient, self.dtype, record._output_shape
             )
         if "input" in wanted:
-            arrays["input"] = np.empty_like(record.arrays["input"])
+            arrays["input"] = np.empty_like(record._arrays["input"])
         written, state = self._new_state("initial", batch) if "state" in wanted else ({}, None)
         parameters = self._parameter_gradients(wanted, add_to)
 
@@ -315,8 +315,8 @@ class Layer:
             parameter_list=addressof(listed) if parameters else None,
             accumulate=add_to is not None,
         )
-        check(c.anyrnn_layer_backward, record.engine.handle, byref(record.call), byref(gradients))
-        return Gradients(arrays.get("input"), state, parameters)
+        check(c.anyrnn_layer_backward, record._engine.handle, byref(record._call), byref(gradients))
+        return Gradients(input=arrays.get("input"), state=state, parameters=parameters)
 
 
 class LSTM(Layer):

@@ -37,7 +37,7 @@ class Traced(nn.Module):
 
     def forward(self, x, lengths=None, **controls):
         state = tuple([x.new_zeros(x.size(1), width) for width in self.layer.cell.widths])
-        return self.layer(x, state, lengths, **controls)[0]
+        return self.layer(x, state, lengths=lengths, **controls)[0]
 
 
 class Normed(Traced):

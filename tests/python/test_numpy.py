@@ -172,7 +172,7 @@ def test_a_tape_outlives_the_collection_of_a_cycle_that_held_it():
     del cycle
     gc.collect()
     first, second = layer.forward(x), layer.forward(x * 2)
-    assert first[2].call.tape != second[2].call.tape
+    assert first[2]._call.tape != second[2]._call.tape
     assert_array_equal(
         layer.backward(first[2], x).input, layer.backward(layer.forward(x)[2], x).input
     )

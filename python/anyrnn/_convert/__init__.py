@@ -22,6 +22,7 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
         prog="anyrnn-convert",
         description="Writes the recurrent layers of a file as an anyrnn model, and says what it "
         "left out. No code in the file is run.",
+        allow_abbrev=False,  # or a new option could break a script
     )
     add = parser.add_argument
     add("input", type=Path, help="a PyTorch checkpoint, a Keras .h5 or .keras, or an ONNX model")

@@ -77,7 +77,9 @@ class Recurrent(nn.Module):
     reads are fixed by the trace; `retrace` forgets them.
     """
 
-    def __init__(self, cell: nn.Module, reverse: bool = False, batch_first: bool = False) -> None:
+    def __init__(
+        self, cell: nn.Module, *, reverse: bool = False, batch_first: bool = False
+    ) -> None:
         super().__init__()
         if not isinstance(cell, nn.Module):
             raise TypeError(f"cell is a {type(cell).__name__}, expected an nn.Module")
@@ -154,6 +156,7 @@ class Recurrent(nn.Module):
         self,
         xs: Any,
         state: Any,
+        *,
         lengths: Lengths = None,
         mask: Tensor | None = None,
         reset: Tensor | None = None,
