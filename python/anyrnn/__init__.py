@@ -21,4 +21,9 @@ __all__ = [
     "load_tensors",
     "save",
 ]
+
+# Pickles name a class by its module, and must outlast the private ones.
+for _each in (GRU, LSTM, RNN, Function, Gradients, TileLayer):
+    _each.__module__ = __name__
+
 __version__: str = _c.anyrnn_version().decode()

@@ -91,26 +91,39 @@ class Function:
     ) -> None:
         if not isinstance(source, str | bytes):
             raise TypeError(f"source is a {type(source).__name__}, expected the function's text")
-        text = source.encode() if isinstance(source, str) else source
+        self._source: dict[str, Any] = {
+            "source": source.encode() if isinstance(source, str) else source,
+            "entry": entry,
+            "file": file and os.fspath(file),
+        }
+        self._placement: dict[str, Any] = {"device": device, "threads": threads, "isa": isa}
+        self._placement |= {"cache": cache and os.fspath(cache), "tf32": tf32}
+        self._gradients: list[tuple[tuple[str, ...], str | None]] = []
+        text = self._source["source"]
         where = {"entry": entry and entry.encode(), "file": file and os.fsencode(file)}
-        self.__setstate__(
-            {
-                "source": {"text": text, "length": len(text), **where},
-                "gradients": (),
-                "device": device_options(device, threads, isa, None, cache, tf32),
-            }
-        )
+        given = byref(Source(text=text, length=len(text), **where))
+        self._adopt(Handle(c.anyrnn_function_parse, c.anyrnn_function_destroy, given))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._recipe
+        """Later releases must read this: the arguments of __init__, and of each `grad`."""
+        return {"arguments": self._source | self._placement, "gradients": self._gradients}
 
-    def __setstate__(self, recipe: dict[str, Any]) -> None:
-        self._recipe = recipe
-        destroy = c.anyrnn_function_destroy
-        self._handle = Handle(c.anyrnn_function_parse, destroy, byref(Source(**recipe["source"])))
-        for options in recipe["gradients"]:
-            given = byref(GradientOptions(**options))
-            self._handle = Handle(c.anyrnn_function_differentiate, destroy, self._handle, given)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Function.__init__(self, **state["arguments"])
+        for inputs, output in state["gradients"]:
+            self._differentiate(inputs, output)
+
+    def _differentiate(self, inputs: tuple[str, ...], output: str | None) -> None:
+        options = GradientOptions(
+            inputs=" ".join(inputs).encode() if inputs else None,
+            output=None if output is None else output.encode(),
+        )
+        create, destroy = c.anyrnn_function_differentiate, c.anyrnn_function_destroy
+        self._adopt(Handle(create, destroy, self._handle, byref(options)))
+        self._gradients.append((inputs, output))
+
+    def _adopt(self, handle: Handle) -> None:
+        self._handle = handle
         self.inputs = _list_names(c.anyrnn_function_input, self._handle)
         self.outputs = _list_names(c.anyrnn_function_output, self._handle)
         self._device: Handle | None = None  # opened by the first call: a cell needs none
@@ -121,12 +134,9 @@ class Function:
 
     def grad(self, *inputs: str, output: str | None = None) -> "Function":
         """The gradient of the summed first `output` by the named inputs, or by all of them."""
-        options = {
-            "inputs": " ".join(inputs).encode() if inputs else None,
-            "output": None if output is None else output.encode(),
-        }
         gradient = Function.__new__(Function)
-        gradient.__setstate__(self._recipe | {"gradients": (*self._recipe["gradients"], options)})
+        gradient.__setstate__(Function.__getstate__(self))
+        gradient._differentiate(inputs, output)
         return gradient
 
     def _match(self, values: tuple[ArrayLike, ...], named: dict[str, Any]) -> dict[str, Any]:
@@ -147,7 +157,7 @@ class Function:
         try:
             return self._idle_invokers.pop()
         except IndexError:
-            self._device = self._device or open_device(**self._recipe["device"])
+            self._device = self._device or open_device(**device_options(**self._placement))
             create, destroy = c.anyrnn_invoker_create, c.anyrnn_invoker_destroy
             return Handle(create, destroy, self._device, self._handle)
 

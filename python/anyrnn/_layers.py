@@ -62,6 +62,9 @@ class _Views(dict[str, Array]):
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         self[name][...] = _dense(name, values, self[name].dtype, self[name].shape)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
 
 def _dense(name: str, given: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
     array = np.asarray(given)
@@ -79,6 +82,12 @@ def _addresses(arrays: Mapping[str, Array]) -> dict[str, int]:
 
 class Layer:
     """What all layers have in common. docs/python.md lists the options."""
+
+    # What __init__ sets. Any other attribute is the user's, and is pickled as it is.
+    _OWN = (
+        *("dtype", "batch_first", "_placement", "_arguments", "_options", "_engine", "_listed"),
+        *("_input_size", "_cells", "_output_size", "_widths", "_random", "_flat"),
+    )
 
     def __init__(
         self,
@@ -99,7 +108,12 @@ class Layer:
     ) -> None:
         self.dtype = np.dtype(dtype).newbyteorder("=")
         self.batch_first = batch_first
-        self._device = device_options(device, threads, isa, schedules, cache, tf32)
+        self._placement: dict[str, Any] = {"device": device, "threads": threads, "isa": isa}
+        self._placement |= {
+            "schedules": schedules,
+            "cache": cache and os.fspath(cache),
+            "tf32": tf32,
+        }
         self._arguments = (cell, self.dtype.name, input_size, hidden_size)
         self._options = options
         self._open(None)
@@ -116,17 +130,30 @@ class Layer:
 
     def _open(self, frozen: Array | None) -> None:
         """Makes a new C layer, since other threads may be using the old one."""
-        device = _library.open_device(**self._device)
+        device = _library.open_device(**device_options(**self._placement))
         handle = create_layer(device, *self._arguments, **self._options)
         check(c.anyrnn_layer_freeze, handle, None if frozen is None else frozen.ctypes.data)
         self._engine = _Engine(handle, frozen)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_engine": self._engine.frozen}
+        """Later releases must read this, so it holds nothing that is derived."""
+        cell, _, input_size, hidden_size = self._arguments
+        arguments = {"cell": cell, "input_size": input_size, "hidden_size": hidden_size}
+        arguments |= {"batch_first": self.batch_first, "dtype": self.dtype}
+        return {
+            "arguments": arguments | self._placement | self._options,
+            "flat": self._flat,
+            "frozen": self._engine.frozen,
+            "random": self._random,
+            "attributes": {k: value for k, value in vars(self).items() if k not in self._OWN},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._open(state["_engine"])
+        Layer.__init__(self, **state["arguments"])
+        self.flat, self._random = state["flat"], state["random"]
+        if state["frozen"] is not None:
+            self._open(_dense("frozen", state["frozen"], self.dtype, self._flat.shape))
+        vars(self).update(state["attributes"])
 
     def _draw_seed(self) -> int:
         return int(self._random.integers(2**63))

@@ -257,14 +257,15 @@ class Handle:
 
 
 def device_options(
+    *,
     device: str | None,
     threads: int | None,
     isa: str | None,
-    schedules: str | None,
-    cache: str | os.PathLike[str] | None,
+    cache: str | None,
     tf32: bool,
+    schedules: str | None = None,
 ) -> dict[str, Any]:
-    """For open_device, in a form that can be pickled."""
+    """From the constructors' spelling to open_device's."""
     return {
         "name": device and device.encode(),
         "threads": threads or 0,

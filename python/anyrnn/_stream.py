@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._layers import Array, Layer, State, _dense
-from ._library import TYPES, Handle, NetworkInfo, NetworkOptions, c, check
+from ._library import TYPES, Handle, NetworkInfo, NetworkOptions, c, check, device_options
 from ._options import layer_options, place_among
 
 
@@ -26,7 +26,11 @@ class Network:
             c.anyrnn_network_destroy,
             byref(layer_options(*layer._arguments, **layer._options)),
             (layer.flat if frozen is None else frozen).ctypes.data,
-            byref(NetworkOptions(isa=layer._device["isa"], weights=TYPES[weights])),
+            byref(
+                NetworkOptions(
+                    isa=device_options(**layer._placement)["isa"], weights=TYPES[weights]
+                )
+            ),
         )
         self._info = NetworkInfo()
         check(c.anyrnn_network_describe, self._handle, byref(self._info))

@@ -6,3 +6,7 @@ from ._recurrent import Recurrent
 from ._tile import TileLayer
 
 __all__ = ["GRU", "LSTM", "RNN", "Recurrent", "TileLayer", "convert", "load", "revert", "save"]
+
+# Pickles name a class by its module, and must outlast the private ones.
+for _each in (GRU, LSTM, RNN, Recurrent, TileLayer):
+    _each.__module__ = __name__

@@ -65,6 +65,14 @@ class _Layer(nn.Module):
         _adopt(self, self._stock(*arguments, **options))
         self.recurrent_dropout = float(recurrent_dropout)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Later releases must read this, so it names no private class."""
+        return super().__getstate__() | {"_frozen": self._frozen and self._frozen.parameters}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._frozen = None if state["_frozen"] is None else Frozen(state["_frozen"])
+
     reset_parameters: Callable[..., None] = nn.RNNBase.reset_parameters
 
     @property
@@ -90,7 +98,8 @@ class _Layer(nn.Module):
 
         Until `unfreeze`, they get no gradients, and only load_state_dict and `to` change them.
         """
-        self._frozen = Frozen(self._flat_weights)
+        dense = torch.contiguous_format
+        self._frozen = Frozen([w.detach().clone(memory_format=dense) for w in self._flat_weights])
         return self
 
     def unfreeze(self: Self) -> Self:

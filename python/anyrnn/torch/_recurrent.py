@@ -19,7 +19,7 @@ from ._scan import Lengths, autocast_dtype, is_exporting, scan_arguments
 
 
 class _Traces(dict[Any, tuple[Trace, Routine]]):
-    """A copy of the layer traces its own cell afresh."""
+    """Copies as empty: the deepcopy of a parametrized layer goes round __getstate__."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Traces, ()
@@ -86,6 +86,14 @@ class Recurrent(nn.Module):
         self.cell = cell
         self.reverse = reverse
         self.batch_first = batch_first
+        self._traces = _Traces()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the layer traces its own cell afresh."""
+        return {k: value for k, value in super().__getstate__().items() if k != "_traces"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
         self._traces = _Traces()
 
     def extra_repr(self) -> str:

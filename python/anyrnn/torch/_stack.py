@@ -107,12 +107,11 @@ class Frozen:
     """A copy of a layer's parameters, with the routines that have them packed."""
 
     def __init__(self, parameters: Sequence[Tensor]) -> None:
-        self.parameters = [
-            each.detach().clone(memory_format=torch.contiguous_format) for each in parameters
-        ]
+        self.parameters = list(parameters)
         self._routines: dict[Stack, Routine] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """For the deepcopy of a parametrized layer, which goes round __getstate__."""
         return Frozen, (self.parameters,)
 
     def routine_of(self, stack: Stack) -> Routine:

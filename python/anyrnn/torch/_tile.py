@@ -39,9 +39,8 @@ class TileLayer(_Layer):
         self.dropout = float(dropout)
         function = parse_cell(cell)
         layer = self._create(function, dtype or torch.get_default_dtype())
-        source = function._recipe["source"]
-        self._source = source["text"].decode(errors="replace")
-        self._entry = (source["entry"] or b"").decode()
+        self._source = function._source["source"].decode(errors="replace")
+        self._entry = function._source["entry"] or ""
         self.output_size, widths = describe_layer(layer)
         self._has_cell_state = "cell" in widths
 
