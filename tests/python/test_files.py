@@ -15,6 +15,7 @@ from torch.nn.utils import parametrizations, prune
 import anyrnn
 import anyrnn.torch
 import cells
+from anyrnn._model import find_layer
 from anyrnn.torch import Recurrent
 from cells import Lambda
 from compare import assert_near, assert_same
@@ -178,6 +179,63 @@ def test_the_file_of_format_1_still_runs():
     for name in ("stack", "variant", "written", "traced"):
         y, _ = anyrnn.load(file, name, batch_first=False)(tensors["input"])
         np.testing.assert_allclose(y, tensors[f"output_of_{name}"], atol=1e-6)
+
+
+# The cell, the dtype and the options of each layer, whose keys format1.safetensors lacks.
+STORED_OPTIONS = {
+    "": (
+        "lstm",
+        "float32",
+        {"num_layers": 2, "skip_input": True, "peepholes": True, "coupled_gates": True}
+        | {"dropout": 0.25, "recurrent_dropout": 0.125, "cell_clip": (-0.25, 0.5)},
+    ),
+    "cell": ("rnn_tanh", "float32", {}),
+    "relu": ("rnn_relu", "float32", {"bias": "recurrent", "reverse": True}),
+    "six": (
+        "lstm",
+        "float32",
+        {"bidirectional": True, "bias": False}
+        | {
+            "activations": [
+                ("sigmoid",),
+                ("tanh",),
+                ("relu",),
+                ("affine", 0.5, 0.25),
+                ("leaky_relu", 0.125),
+                ("thresholded_relu", 0.0625),
+            ]
+        },
+    ),
+    "five": (
+        "lstm",
+        "float32",
+        {"bidirectional": True, "bias": "input"}
+        | {
+            "activations": [
+                ("hard_sigmoid", 0.25, 0.5),
+                ("scaled_tanh", 1.5, 0.75),
+                ("elu", 0.5),
+                ("softsign",),
+                ("softplus",),
+                ("tanh",),
+            ]
+        },
+    ),
+    "states": ("tile", "float32", {}),
+    "typed": ("tile", "float64", {}),
+}
+
+
+@pytest.mark.parametrize("name", STORED_OPTIONS)
+def test_the_other_options_of_format_1_still_mean_the_same(name):
+    file = FILES / "format1_options.safetensors"
+    found, tensors = find_layer(file, name, None, None), anyrnn.load_tensors(file)
+    cell = found.cell if isinstance(found.cell, str) else "tile"
+    assert (cell, found.dtype, found.options) == STORED_OPTIONS[name]
+    y, state = anyrnn.load(file, name)(tensors["input"])
+    np.testing.assert_allclose(y, tensors[f"output_of_{name}"], atol=1e-5)
+    if name == "states":
+        np.testing.assert_allclose(state[1], tensors["later_states"], atol=1e-5)
 
 
 def side_by_side(tensors):

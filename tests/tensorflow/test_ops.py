@@ -3,6 +3,7 @@
 import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -326,3 +327,13 @@ def test_wrong_buffer_ops():
     flat = [tf.reshape(each, [-1]) for each in weights]
     found = tf.raw_ops.CudnnRNNCanonicalToParams(weights=flat, biases=biases, **sizes)
     assert np.array_equal(found, params)
+
+
+def test_a_graph_of_the_first_release_still_runs():
+    """It has our three ops with every word of their attributes, and what they gave as constants."""
+    stored = (Path(__file__).parents[1] / "files" / "ops.pb").read_bytes()
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(stored), name="")
+        found, expected = session.run(["found:0", "expected:0"])
+    assert len({op.type for op in graph.get_operations() if op.type.startswith("Anyrnn")}) == 3
+    np.testing.assert_allclose(found, expected, atol=1e-9)
