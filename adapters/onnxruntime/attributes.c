@@ -20,22 +20,22 @@ static const struct {
 
 /* The defaults are those of the operator of that name. Where there is none, the stock runtime's. */
 static const struct {
-    anyrnn_activation_kind kind;
     const char *name;
+    anyrnn_activation_kind kind;
     int numbers; /* none, alpha, or both */
     float alpha, beta;
 } activations[] = {
-    {ANYRNN_ACTIVATION_SIGMOID, "Sigmoid", 0, 0, 0},
-    {ANYRNN_ACTIVATION_TANH, "Tanh", 0, 0, 0},
-    {ANYRNN_ACTIVATION_RELU, "Relu", 0, 0, 0},
-    {ANYRNN_ACTIVATION_AFFINE, "Affine", 2, 0, 0},
-    {ANYRNN_ACTIVATION_LEAKY_RELU, "LeakyRelu", 1, 0.01F, 0},
-    {ANYRNN_ACTIVATION_THRESHOLDED_RELU, "ThresholdedRelu", 1, 1, 0},
-    {ANYRNN_ACTIVATION_SCALED_TANH, "ScaledTanh", 2, 0, 0},
-    {ANYRNN_ACTIVATION_HARD_SIGMOID, "HardSigmoid", 2, 0.2F, 0.5F},
-    {ANYRNN_ACTIVATION_ELU, "Elu", 1, 1, 0},
-    {ANYRNN_ACTIVATION_SOFTSIGN, "Softsign", 0, 0, 0},
-    {ANYRNN_ACTIVATION_SOFTPLUS, "Softplus", 0, 0, 0},
+    {"Sigmoid", ANYRNN_ACTIVATION_SIGMOID, 0, 0, 0},
+    {"Tanh", ANYRNN_ACTIVATION_TANH, 0, 0, 0},
+    {"Relu", ANYRNN_ACTIVATION_RELU, 0, 0, 0},
+    {"Affine", ANYRNN_ACTIVATION_AFFINE, 2, 0, 0},
+    {"LeakyRelu", ANYRNN_ACTIVATION_LEAKY_RELU, 1, 0.01F, 0},
+    {"ThresholdedRelu", ANYRNN_ACTIVATION_THRESHOLDED_RELU, 1, 1, 0},
+    {"ScaledTanh", ANYRNN_ACTIVATION_SCALED_TANH, 2, 0, 0},
+    {"HardSigmoid", ANYRNN_ACTIVATION_HARD_SIGMOID, 2, 0.2F, 0.5F},
+    {"Elu", ANYRNN_ACTIVATION_ELU, 1, 1, 0},
+    {"Softsign", ANYRNN_ACTIVATION_SOFTSIGN, 0, 0, 0},
+    {"Softplus", ANYRNN_ACTIVATION_SOFTPLUS, 0, 0, 0},
 };
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
