@@ -62,9 +62,9 @@ endfunction()
 add_test_programs(apply cases cells contractions corners differences environment functions
   graph_errors integers invoker_errors invokers layer_errors layer_functions numerics operations
   programs reuse sizes streams threads tile tile_cells trials weights)
+include(snippets.cmake)
 if(CJSON_LIBRARY AND ANYRNN_CJSON)
   add_test_programs(manual models)
-  include(snippets.cmake)
   target_include_directories(test_manual PRIVATE ${PROJECT_BINARY_DIR}/snippets)
   target_compile_options(test_manual PRIVATE -Wno-shadow)
   target_compile_definitions(test_models PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")

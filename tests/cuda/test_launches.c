@@ -133,6 +133,23 @@ TEST(working_memory_comes_from_a_pool_a_workspace_or_an_allocator)
     }
 }
 
+#define cudaMalloc(to, bytes) (*(to) = gpu_allocate(bytes))
+
+TEST(the_manual_launches_a_call)
+{
+    launched made;
+    prepare(&made, stacked_case(), INFERENCE);
+    const anyrnn_layer *layer = made.layer;
+    anyrnn_call call = made.trial.call;
+    void *stream = gpu.stream;
+    anyrnn_error error = {0};
+#include "gpu-c-0.inc"
+    assert_int_equal(error.status, ANYRNN_OK);
+    assert_results(&made);
+    gpu_free(launch.workspace);
+    release(&made);
+}
+
 TEST(arrays_need_only_the_alignment_of_their_elements)
 {
     layer_case spec = stacked_case();
@@ -399,6 +416,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(working_memory_comes_from_a_pool_a_workspace_or_an_allocator),
+        cmocka_unit_test(the_manual_launches_a_call),
         cmocka_unit_test(arrays_need_only_the_alignment_of_their_elements),
         cmocka_unit_test(every_way_to_pass_arrays_works),
         cmocka_unit_test(the_default_stream_works),
