@@ -181,37 +181,78 @@ TEST(long_reductions_keep_their_accuracy)
     test_free(terms);
 }
 
-/* The mean of the squares less the square of the mean would have no correct digit. The matrix is
- * all zeros, and only spreads the row over a GPU's blocks. */
-TEST(a_variance_in_a_recurrence_keeps_its_accuracy_far_from_zero)
+enum { ROW_WIDTH = 257, ROW_STEPS = 2 };
+typedef anyrnn_value *row_measure(anyrnn_graph *graph, anyrnn_value *row);
+
+/* Each step measures r h + x. The matrix is left out, and so all zeros: it only spreads the row
+ * over a GPU's blocks, or has its product cut into parts. */
+static void assert_rows_measured(double low, double high, row_measure *measure,
+                                 double (*expected)(const double *row))
 {
-    enum { WIDTH = 203 };
     workbench bench = workbench_open(ANYRNN_FLOAT32);
     anyrnn_graph *graph = bench.graph;
-    operand x = workbench_input(&bench, 999, 1001, ANYRNN_SHAPE(2, 1, WIDTH));
-    operand r = workbench_variable(&bench, 0, 0, ANYRNN_SHAPE(WIDTH, WIDTH));
+    operand x = workbench_input(&bench, low, high, ANYRNN_SHAPE(ROW_STEPS, 1, ROW_WIDTH));
+    anyrnn_value *r =
+        anyrnn_optional_input(graph, "r", ANYRNN_FLOAT32, ANYRNN_SHAPE(ROW_WIDTH, ROW_WIDTH));
     anyrnn_scan *scan = anyrnn_scan_create(
-        graph, &(anyrnn_scan_options){sizeof(anyrnn_scan_options), .steps = 2, .batch = 1});
+        graph, &(anyrnn_scan_options){sizeof(anyrnn_scan_options), .steps = ROW_STEPS, .batch = 1});
     anyrnn_value *h =
-        anyrnn_scan_state(graph, scan, anyrnn_full(graph, 0, ANYRNN_SHAPE(1, WIDTH)), false);
+        anyrnn_scan_state(graph, scan, anyrnn_full(graph, 0, ANYRNN_SHAPE(1, ROW_WIDTH)), false);
     anyrnn_value *row =
-        anyrnn_add(graph, anyrnn_linear(graph, h, r.value), anyrnn_scan_read(graph, scan, x.value));
-    anyrnn_value *mean = anyrnn_divide(graph, anyrnn_reduce(graph, ANYRNN_SUM, row, -1),
-                                       anyrnn_number(graph, WIDTH));
-    anyrnn_value *centered = anyrnn_subtract(graph, row, mean);
-    anyrnn_value *squares =
-        anyrnn_reduce(graph, ANYRNN_SUM, anyrnn_multiply(graph, centered, centered), -1);
-    anyrnn_scan_carry(graph, h, anyrnn_multiply(graph, centered, squares));
-    operand y = workbench_expect(&bench, anyrnn_scan_write(graph, squares));
-    for (size_t step = 0; step < 2; step++) {
-        const double *values = x.data + step * WIDTH;
-        double sum = 0;
-        for (size_t i = 0; i < WIDTH; i++)
-            sum += values[i];
-        for (size_t i = 0; i < WIDTH; i++)
-            y.data[step] += pow(values[i] - sum / WIDTH, 2);
-    }
+        anyrnn_add(graph, anyrnn_linear(graph, h, r), anyrnn_scan_read(graph, scan, x.value));
+    anyrnn_value *measured = measure(graph, row);
+    anyrnn_scan_carry(graph, h, anyrnn_unary(graph, ANYRNN_TANH, anyrnn_add(graph, row, measured)));
+    operand y = workbench_expect(&bench, anyrnn_scan_write(graph, measured));
+    for (size_t step = 0; step < ROW_STEPS; step++)
+        y.data[step] = expected(x.data + step * ROW_WIDTH);
     assert_results(&bench, 1, 1);
+}
+
+static anyrnn_value *build_squares(anyrnn_graph *graph, anyrnn_value *row)
+{
+    anyrnn_value *mean = anyrnn_divide(graph, anyrnn_reduce(graph, ANYRNN_SUM, row, -1),
+                                       anyrnn_number(graph, ROW_WIDTH));
+    anyrnn_value *centered = anyrnn_subtract(graph, row, mean);
+    return anyrnn_reduce(graph, ANYRNN_SUM, anyrnn_multiply(graph, centered, centered), -1);
+}
+
+static double squares_about_mean(const double *row)
+{
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < ROW_WIDTH; i++)
+        sum += row[i];
+    for (size_t i = 0; i < ROW_WIDTH; i++)
+        squares += pow(row[i] - sum / ROW_WIDTH, 2);
+    return squares;
+}
+
+/* The mean of the squares less the square of the mean would have no correct digit, or overflow. */
+TEST(a_variance_in_a_recurrence_keeps_its_accuracy_far_from_zero)
+{
+    assert_rows_measured(999, 1001, build_squares, squares_about_mean);
+    assert_rows_measured(0.999e20, 1.001e20, build_squares, squares_about_mean);
+}
+
+static anyrnn_value *build_scaled_sum(anyrnn_graph *graph, anyrnn_value *row)
+{
+    anyrnn_value *scale =
+        anyrnn_divide(graph, anyrnn_number(graph, 1), anyrnn_reduce(graph, ANYRNN_MAX, row, -1));
+    return anyrnn_reduce(graph, ANYRNN_SUM, anyrnn_multiply(graph, row, scale), -1);
+}
+
+static double sum_over_maximum(const double *row)
+{
+    double sum = 0, most = 0;
+    for (size_t i = 0; i < ROW_WIDTH; i++) {
+        sum += row[i];
+        most = fmax(most, row[i]);
+    }
+    return sum / most;
+}
+
+TEST(a_sum_in_a_recurrence_that_is_scaled_by_the_maximum_does_not_overflow)
+{
+    assert_rows_measured(1e37, 2e37, build_scaled_sum, sum_over_maximum);
 }
 
 TEST(gradients_over_millions_of_steps_keep_their_accuracy)
@@ -251,6 +292,7 @@ int main(void)
         cmocka_unit_test(a_value_of_too_many_pieces_stays_whole_without_affecting_others),
         cmocka_unit_test(long_reductions_keep_their_accuracy),
         cmocka_unit_test(a_variance_in_a_recurrence_keeps_its_accuracy_far_from_zero),
+        cmocka_unit_test(a_sum_in_a_recurrence_that_is_scaled_by_the_maximum_does_not_overflow),
         cmocka_unit_test(gradients_over_millions_of_steps_keep_their_accuracy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

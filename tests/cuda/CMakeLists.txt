@@ -51,6 +51,7 @@ foreach(topic corners functions numerics programs)
 endforeach()
 add_emulated_test(corners_cluster COMMAND test_corners ENVIRONMENT ANYRNN_SCHEDULES=cluster,steps
   LABELS slow)
+add_emulated_test(corners_steps COMMAND test_corners ENVIRONMENT ANYRNN_SCHEDULES=steps LABELS slow)
 foreach(topic apply huge invoker_errors invokers layer_functions operations sizes)
   add_emulated_test(${topic} COMMAND test_${topic} LABELS slow)
 endforeach()

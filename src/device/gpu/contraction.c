@@ -28,21 +28,21 @@ typedef struct nest_printer {
 static const char *size_text(nest_printer *at, int64_t size)
 {
     if (size >= 0)
-        return TEXT(at, "%" PRId64 "L", size);
+        return TEXT(at, "(i64)%" PRId64, size);
     return TEXT(at, "(i64)%s", ar_argument(&at->out, (gpu_view){NONE, size}, ACCESS_SIZE));
 }
 
 /* Leaves out the levels from `end` on. */
 static const char *linear_text(nest_printer *at, const linear *value, int end)
 {
-    const char *text = TEXT(at, "%" PRId64 "L", value->rest.constant);
+    const char *text = TEXT(at, "(i64)%" PRId64, value->rest.constant);
     for (int d = 0; d < MOST_SYMBOLS; d++)
         if (value->rest.of_dimension[d] != 0)
-            text = TEXT(at, "%s + %" PRId64 "L * %s", text, value->rest.of_dimension[d],
+            text = TEXT(at, "%s + (i64)%" PRId64 " * %s", text, value->rest.of_dimension[d],
                         size_text(at, -1 - d));
     for (int level = 0; level < end; level++)
         if (value->of_level[level] != 0)
-            text = TEXT(at, "%s + %" PRId64 "L * l%d", text, value->of_level[level], level);
+            text = TEXT(at, "%s + (i64)%" PRId64 " * l%d", text, value->of_level[level], level);
     return TEXT(at, "(%s)", text);
 }
 

@@ -64,7 +64,7 @@ void ar_add_instruction(loop_builder *build, const plan_step *step, plan_instruc
         add_through_memory(build, step, instruction);
         return;
     }
-    /* A round's reductions stay together. */
+    /* A round's reductions stay together, since a spread needs the parts of its sum. */
     if (build->open->items.count >= MOST_SECTION_ITEMS && (build->body || !build->open->stage) &&
         !ar_is_reduction(instruction.function))
         ar_close_section(build);

@@ -26,12 +26,15 @@ span ar_product_rows(const gpu_call *run, const gpu_job *job, bool is_step)
 static anyrnn_status queue_rows(const product_call *call, span rows, anyrnn_error *error)
 {
     gpu_product sizes = call->sizes;
-    if (rows.count == 0 || !call->a.array.data || !call->b.array.data)
-        return ar_queue_zeros(call->run,
-                              ar_from_row(call->c, sizes.is_outer ? 0 : rows.first).array,
+    if (rows.count > 0 && call->a.array.data && call->b.array.data)
+        return call->run->device->driver->multiply(call, rows, error);
+    gpu_matrix parts = {ar_from_row(call->c, sizes.is_outer ? 0 : rows.first).array,
+                        sizes.part_columns};
+    for (int p = 0; p < ar_max(1, sizes.parts); p++)
+        AR_TRY(ar_queue_zeros(call->run, ar_from_row(parts, p).array,
                               sizes.is_outer ? sizes.depth : rows.count, sizes.width, call->c.pitch,
-                              call->lane, error);
-    return call->run->device->driver->multiply(call, rows, error);
+                              call->lane, error));
+    return ANYRNN_OK;
 }
 
 /* Every step's tokens meet the saved rows of the step next to it, but one's meet the initial state.

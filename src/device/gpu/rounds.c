@@ -26,6 +26,7 @@ typedef struct addend_list {
 typedef struct derivation {
     plan_instruction instruction;
     int round; /* the sums that it waits for, one after another */
+    bool follows_maximum;
 } derivation;
 
 typedef struct rewriter {
@@ -72,11 +73,14 @@ static int number(rewriter *pass, double value)
 
 static void append(rewriter *pass, plan_instruction instruction)
 {
-    int round = 0;
-    for (int i = 0; i < instruction.operand_count; i++)
-        round = (int)ar_max(round, round_of(pass, instruction.operands[i]));
-    pass->known.items[instruction.result] =
-        (derivation){instruction, round + ar_is_reduction(instruction.function)};
+    derivation made = {instruction, 0, instruction.function == FN_MAX};
+    for (int i = 0; i < instruction.operand_count; i++) {
+        const derivation *operand = &pass->known.items[instruction.operands[i]];
+        made.round = (int)ar_max(made.round, operand->round);
+        made.follows_maximum |= operand->follows_maximum;
+    }
+    made.round += ar_is_reduction(instruction.function);
+    pass->known.items[instruction.result] = made;
     AR_APPEND(pass->scope, pass->step->instructions, instruction);
 }
 
@@ -158,6 +162,8 @@ static int sum_linear(rewriter *pass, int row, addend_list addends)
             return NONE;
         scale = is_scaled ? each->other : scale;
     }
+    if (pass->known.items[scale].follows_maximum)
+        return NONE; /* it may be all that keeps the sum from overflowing */
     int plain = NONE;
     int scaled = NONE;
     for (const addend *each = addends.items; each < addends.items + addends.count; each++) {

@@ -36,7 +36,7 @@ static const char *row_place(printer *out, gpu_view view, access_kind kind, cons
 {
     int64_t offset = ar_is_callers(array_of(out, view)) ? 0 : view.offset;
     view.offset -= offset;
-    return ar_format(out->scope, "%s + %" PRId64 ", %s * %" PRId64 "L",
+    return ar_format(out->scope, "%s + %" PRId64 ", %s * (i64)%" PRId64,
                      ar_argument(out, view, kind),
                      offset * ar_type_bytes(array_of(out, view)->type), row, view.pitch);
 }
@@ -254,7 +254,7 @@ static void print_output(printer *out, source_text *to, const plan_step *step, c
                            ? ar_argument(out, view, ACCESS_FLAG)
                            : "false";
     int columns = ar_columns(out, width);
-    ar_print(out->scope, to, "OUTPUT(%s, %s, %s, %s * %" PRId64 "L, %s, c%d, %s);\n",
+    ar_print(out->scope, to, "OUTPUT(%s, %s, %s, %s * (i64)%" PRId64 ", %s, c%d, %s);\n",
              access_form(out, view, width), array, adds, row, view.pitch, name, columns, condition);
 }
 
@@ -276,7 +276,7 @@ static void print_total(printer *out, const section_sink *sink)
 
     const char *array = ar_argument(out, sink->partials, ACCESS_AMEND);
     bool by_row = out->kernel->is_resident;
-    AR_PRINT(out, totals, "OUTPUT(%s, %s, has_totals, %s * %" PRId64 "L, %s, c%d, %s);\n",
+    AR_PRINT(out, totals, "OUTPUT(%s, %s, has_totals, %s * (i64)%" PRId64 ", %s, c%d, %s);\n",
              access_form(out, sink->partials, value->width), array,
              by_row ? "s.row" : "(at.team * ROWS + at.row)", sink->partials.pitch, total, columns,
              by_row ? "s.is_real" : "true");

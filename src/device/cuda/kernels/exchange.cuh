@@ -249,6 +249,6 @@ DEVICE real merge_spreads(const Mailbox &box, int reduction, real total, int sum
     return merge_each<by_sum>(at, [&](int index) INLINED {
         int member = index / P::WARPS, warp = index % P::WARPS;
         real distance = do_multiply_add(sums[index], C::share_of(member, warp), -mean);
-        return do_multiply_add(distance * distance, C::owned_by(member, warp), spreads[index]);
+        return do_multiply_add(distance * C::owned_by(member, warp), distance, spreads[index]);
     });
 }

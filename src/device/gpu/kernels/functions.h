@@ -48,7 +48,7 @@ DEVICE real do_divide(real a, real b)
     return fabs(error) < fabs(rough) ? rough + error : rough;
 }
 
-/* So does the library's root. */
+/* The library's root branches too. */
 DEVICE real do_sqrt(real a)
 {
     if (sizeof(real) == 8)
