@@ -59,6 +59,12 @@ void *ar_allocate(ar_scope *scope, size_t count, size_t size)
     return block->bytes + block->used - bytes;
 }
 
+void *ar_copy(ar_scope *scope, const void *items, size_t count, size_t size)
+{
+    void *copy = ar_allocate(scope, count, size);
+    return count > 0 ? memcpy(copy, items, count * size) : copy;
+}
+
 void *ar_grow(ar_scope *scope, const void *items, int *capacity, size_t size)
 {
     if (*capacity > INT_MAX / 2)

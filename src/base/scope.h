@@ -19,6 +19,11 @@ typedef struct ar_scope {
 void *ar_allocate(ar_scope *scope, size_t count, size_t size) __attribute__((returns_nonnull));
 #define AR_NEW(scope, type, count) ((type *)ar_allocate(scope, (size_t)(count), sizeof(type)))
 
+/* `items` may be NULL if there are none. */
+void *ar_copy(ar_scope *scope, const void *items, size_t count, size_t size)
+    __attribute__((returns_nonnull));
+#define AR_COPY(scope, items, count) ar_copy(scope, items, (size_t)(count), sizeof *(items))
+
 /* Formats into the scope's memory. */
 char *ar_format(ar_scope *scope, const char *format, ...) AR_PRINTF(2, 3);
 

@@ -96,8 +96,7 @@ void ar_split_into_chunks(gpu_work *work, int first_job, int first_array, int ch
             ar_sum_in_scratch(work, j);
     }
     int count = work->jobs.count - first_job;
-    gpu_job *whole = memcpy(AR_NEW(work->scope, gpu_job, count), work->jobs.items + first_job,
-                            (size_t)count * sizeof *whole);
+    gpu_job *whole = AR_COPY(work->scope, work->jobs.items + first_job, count);
     int arrays = work->arrays.count - first_array;
     renaming names = {work, first_array, arrays, AR_NEW(work->scope, int, arrays)};
     work->jobs.count = first_job;

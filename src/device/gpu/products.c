@@ -80,7 +80,7 @@ static int count_parts(const loop_builder *build, const plan_step *step, int64_t
     int64_t tiles =
         ar_divide_up(ar_max(1, build->scan.batch), TILE_ROWS) * ar_divide_up(columns, TILE_COLUMNS);
     int parts = 1;
-    while (parts < MOST_PRODUCT_PARTS && depth / parts >= 2 * LEAST_DEPTH &&
+    while (parts < MOST_PRODUCT_PARTS && depth / parts / 2 >= LEAST_DEPTH &&
            tiles * parts <= program->target->processors)
         parts *= 2;
     return parts;
@@ -400,8 +400,7 @@ static void add_totals(loop_builder *build, const plan_step *steps, int count, j
 
 void ar_add_sinks(loop_builder *build, const plan_step *steps, int count)
 {
-    plan_step *sorted =
-        memcpy(AR_NEW(build->scope, plan_step, count), steps, (size_t)count * sizeof *steps);
+    plan_step *sorted = AR_COPY(build->scope, steps, count);
     qsort(sorted, (size_t)count, sizeof *sorted, by_destination);
     const plan_step *end = sorted + count;
     const plan_step *step = sorted;

@@ -288,16 +288,16 @@ static void rewrite_step(rewriter *pass, plan_step *step)
 
 const plan_loop *ar_with_fewer_rounds(ar_scope *scope, const plan_loop *loop)
 {
-    rewriter pass = {scope, AR_NEW(scope, plan_loop, 1)};
-    *pass.loop = (plan_loop){loop->scan, loop->reverse, .stages = loop->stages};
-    for (int v = 0; v < loop->values.count; v++) {
+    int values = loop->values.count;
+    int steps = loop->steps.count;
+    for (int v = 0; v < values; v++)
         if (loop->values.items[v].width > LONGEST_REGISTER_ROW)
             return loop;
-        pass.wanted = loop->values.items[v].wanted;
-        add_value(&pass, loop->values.items[v]);
-    }
-    for (int s = 0; s < loop->steps.count; s++)
-        AR_APPEND(scope, pass.loop->steps, loop->steps.items[s]);
+    rewriter pass = {scope, AR_NEW(scope, plan_loop, 1),
+                     .known = {AR_NEW(scope, derivation, values), values, values}};
+    *pass.loop = (plan_loop){loop->scan, loop->reverse, .stages = loop->stages,
+                             .values = {AR_COPY(scope, loop->values.items, values), values, values},
+                             .steps = {AR_COPY(scope, loop->steps.items, steps), steps, steps}};
     for (int i = 0; i < loop->stages.count; i++) {
         plan_stage stage = loop->stages.items[i];
         for (int s = stage.first_step; stage.recurrent && s < stage.end_step; s++)
