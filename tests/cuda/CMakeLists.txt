@@ -8,7 +8,7 @@ add_library(anyrnn_cuda_support STATIC gpu.c mirror.c)
 target_include_directories(anyrnn_cuda_support PUBLIC ${vendor})
 target_link_libraries(anyrnn_cuda_support PUBLIC anyrnn_test_support ${CMAKE_DL_LIBS})
 
-foreach(topic chunks compiling emulator launches schedules setup tensors)
+foreach(topic chunks compiling emulator launches padding schedules setup tensors)
   add_executable(test_cuda_${topic} test_${topic}.c)
   target_link_libraries(test_cuda_${topic} PRIVATE anyrnn_cuda_support)
 endforeach()
@@ -39,8 +39,9 @@ function(add_check name part)
 endfunction()
 
 add_emulated_test(emulator COMMAND test_cuda_emulator LABELS once)
-# Its batches grow with the device.
-add_emulated_test(chunks COMMAND test_cuda_chunks ENVIRONMENT EMULATOR_PROCESSORS=4 LABELS slow)
+foreach(topic chunks padding) # their batches grow with the device
+  add_emulated_test(${topic} COMMAND test_cuda_${topic} ENVIRONMENT EMULATOR_PROCESSORS=4 LABELS slow)
+endforeach()
 foreach(topic launches schedules setup tensors)
   add_emulated_test(${topic} COMMAND test_cuda_${topic})
 endforeach()
@@ -100,7 +101,7 @@ endif()
 
 set(folder ${PROJECT_BINARY_DIR}/gpu-tests)
 set(programs apply cells contractions corners functions huge integers numerics operations programs reuse sizes threads
-  cuda_chunks cuda_emulator cuda_launches cuda_schedules cuda_setup)
+  cuda_chunks cuda_emulator cuda_launches cuda_padding cuda_schedules cuda_setup)
 list(APPEND programs cuda_tensors invoker_errors invokers layer_functions random_cells tile tile_cells)
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:test_\\0>")
 add_custom_target(gpu_tests

@@ -79,6 +79,32 @@ static anyrnn_status copy_block(const gpu_call *run, const gpu_job *job, int64_t
     return copy(run, &to, &from, false, job->lane, error);
 }
 
+static anyrnn_status clear_block(const gpu_call *run, const gpu_job *job, span rows, span columns,
+                                 anyrnn_error *error)
+{
+    gpu_view corner = {job->c.array, job->c.offset + rows.first * job->c.pitch + columns.first};
+    return ar_queue_zeros(run, ar_typed_view(run, corner), rows.count, columns.count, job->c.pitch,
+                          job->lane, error);
+}
+
+static anyrnn_status pad_matrix(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
+{
+    int64_t rows = job->product.depth;
+    int64_t width = job->product.width;
+    AR_TRY(clear_block(run, job, (span){rows, ar_padded_width(rows) - rows},
+                       (span){0, job->c.pitch}, error));
+    AR_TRY(clear_block(run, job, (span){0, rows}, (span){width, job->c.pitch - width}, error));
+    return copy_block(run, job, rows, width, error);
+}
+
+static anyrnn_status pad_terms(const gpu_call *run, const gpu_job *job, anyrnn_error *error)
+{
+    const gpu_array *terms = &run->work->arrays.items[job->c.array];
+    span rows = terms->extent == EXTENT_STEPS ? (span){0, ar_rows_of(run, terms)}
+                                              : ar_product_rows(run, job, false);
+    return clear_block(run, job, rows, (span){0, job->product.width}, error);
+}
+
 static strided operand_view(const gpu_call *run, const plan_task *task, int index)
 {
     return strided_view(run, task->operands.items[index], &task->operation->operands[index]->shape);
@@ -232,6 +258,10 @@ anyrnn_status ar_queue_utility(const gpu_call *run, const gpu_job *job, anyrnn_e
         return queue_tables(run, job, error);
     if (job->kind == JOB_CLEAR)
         return clear_padding(run, job, error);
+    if (job->kind == JOB_PAD_MATRIX)
+        return pad_matrix(run, job, error);
+    if (job->kind == JOB_PAD_TERMS)
+        return pad_terms(run, job, error);
     if (job->kind == JOB_ROUND)
         return copy_block(run, job, job->product.depth, job->product.width, error);
     const gpu_array *source = &run->work->arrays.items[job->a.array];

@@ -82,7 +82,8 @@ static void add_copy(const renaming *names, job_list *jobs, gpu_job job, int chu
 
 static bool runs_in(const gpu_job *job, int chunk, int chunks)
 {
-    if (job->kind == JOB_CONVERT || (job->kernel && job->kernel->is_packer))
+    if (job->kind == JOB_CONVERT || job->kind == JOB_PAD_MATRIX ||
+        (job->kernel && job->kernel->is_packer))
         return chunk == 0;
     return (job->kind != JOB_TOTAL && job->kind != JOB_ROUND) || chunk == chunks - 1;
 }

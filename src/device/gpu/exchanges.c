@@ -7,10 +7,10 @@ int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
     gpu_schedule schedule = out->kernel->layout.schedule;
     copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
     bool is_opencl = ar_is_opencl(out->build->work->program);
-    bytes = ar_round_up(bytes, is_opencl ? 32 : 16);
+    bytes = ar_round_up(bytes, is_opencl ? 32 : CACHE_LINE);
     AR_PRINT(out, setup, "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %" PRId64 ");\n",
              out->mailboxes, out->mailbox_bytes, bytes, copies, sent);
-    out->mailbox_bytes += (is_opencl ? 0 : 16) + copies * bytes; /* with its bells */
+    out->mailbox_bytes += (is_opencl ? 0 : CACHE_LINE) + copies * bytes; /* with its bells */
     return out->mailboxes++;
 }
 
@@ -108,9 +108,9 @@ static void declare_product(printer *out, int number, const resident_product *pr
              tiling.across, tiling.down, tiling.tiles, tiling.chunks, tiling.kept, tiling.batch,
              sizes.early_rows);
     AR_PRINT(out, setup,
-             "USES_TENSOR_CORES = %d, SUM_PLACE = L::MAILBOX_BYTES + %" PRId64
+             "USES_TENSOR_CORES = %d, SUM_PITCH = %d,\nSUM_PLACE = L::MAILBOX_BYTES + %" PRId64
              ", SPARE_PLACE = SUM_PLACE + %" PRId64 " }; };\n",
-             ar_uses_tensor_cores(program), out->product_bytes, sizes.sum_bytes);
+             ar_uses_tensor_cores(program), sizes.sum_pitch, out->product_bytes, sizes.sum_bytes);
     const char *packed = ar_argument(out, (gpu_view){product->packed}, ACCESS_READ);
     AR_PRINT(out, setup, "const product<L, %s, S%d> p%d(%s, at);\n", operand_type(program), number,
              number, packed);

@@ -70,6 +70,8 @@ static void append_job(text_line *line, const gpu_job *job)
                                         [JOB_TOTAL] = "finish a total",
                                         [JOB_CONVERT] = "convert a matrix",
                                         [JOB_ROUND] = "deliver a sum",
+                                        [JOB_PAD_MATRIX] = "pad a matrix",
+                                        [JOB_PAD_TERMS] = "pad terms",
                                         [JOB_OPERATION] = "whole arrays",
                                         [JOB_STRIDED_PRODUCT] = "strided product"};
     if (ar_is_recurrence(job)) {

@@ -2,7 +2,7 @@
 #include "device/gpu/printer.h"
 
 /* Far enough ahead for memory to answer. */
-enum { STEPS_ANNOUNCED = 4, STRETCH_STEPS = 1024, COUNTER_BYTES = 128 };
+enum { STEPS_ANNOUNCED = 4, STRETCH_STEPS = 1024 };
 
 static void print_section(printer *out, const gpu_section *section)
 {
@@ -154,17 +154,19 @@ static const char *with_token(const printer *out, const char *token, source_text
                      : "";
 }
 
+/* Fetches stand outside the branch. Within it, the compiler may load into spare registers, and then
+ * wait at its end for the loads, only to copy them. */
 static const char *lull_text(const printer *out)
 {
     const lull_texts *lull = &out->lull;
     const char *far =
         ar_format(out->scope, "token_at(FORM, &in.scan, s, step + %d)", STEPS_ANNOUNCED);
-    return ar_format(
-        out->scope,
-        "if (at.works) {\n%sahead = token_at(FORM, &in.scan, s, step + 1);\n%s%s%s%s}\n",
-        ar_text(lull->loads), with_token(out, "ahead", lull->fetches),
-        with_token(out, "token_at(FORM, &in.scan, s, step - 1)", lull->late_stores),
-        ar_text(lull->stores), with_token(out, far, lull->announcements));
+    return ar_format(out->scope,
+                     "if (at.works) {\n%s}\nahead = token_at(FORM, &in.scan, s, step + 1);\n%s"
+                     "if (at.works) {\n%s%s%s}\n",
+                     ar_text(lull->loads), with_token(out, "ahead", lull->fetches),
+                     with_token(out, "token_at(FORM, &in.scan, s, step - 1)", lull->late_stores),
+                     ar_text(lull->stores), with_token(out, far, lull->announcements));
 }
 
 static const char *resident(printer *out, const kernel_draft *draft)
@@ -215,7 +217,7 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
     int64_t office_bytes = 0;
     if (draft->offices != NONE)
         build->work->arrays.items[draft->offices].pitch = office_bytes =
-            ar_round_up(COUNTER_BYTES + 2 * out.mailbox_bytes, COUNTER_BYTES);
+            CACHE_LINE + 2 * out.mailbox_bytes;
 
     const gpu_layout *layout = &draft->kernel->layout;
     const char *meeting = out.mailboxes > 0 ? "MEET();\n" : "";

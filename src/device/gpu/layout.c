@@ -46,6 +46,15 @@ int64_t ar_slice_of(const gpu_layout *layout, int64_t width)
                               : ar_padded_width(ar_divide_up(width, layout->members));
 }
 
+/* Staggers the banks: for the stores of tensor cores, or else for the rows that one warp collects.
+ */
+static int sum_pitch_of(const gpu_program *program, const gpu_layout *layout, int outputs)
+{
+    int stagger = (int)ar_max(4, (int64_t)layout->lanes * layout->vector) % WARP;
+    return ar_uses_tensor_cores(program) ? outputs + 4
+                                         : outputs + (stagger + WARP - outputs % WARP) % WARP;
+}
+
 product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layout,
                                const resident_product *product)
 {
@@ -59,8 +68,10 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
                              ar_type_bytes(program->operand);
     /* An odd number of chunks puts neighbouring rows into different banks. */
     sizes.term_pitch = ((int64_t)tiling.down * tiling.chunks | 1) * CHUNK_BYTES;
-    sizes.sum_bytes = (int64_t)tiling.down * (layout->rows + (layout->rows % 8 != 0)) *
-                      (tiling.across * tiling.tiles * TILE + 4) * ar_type_bytes(program->real);
+    sizes.sum_pitch = sum_pitch_of(program, layout, tiling.across * tiling.tiles * TILE);
+    sizes.sum_bytes = ar_round_up((int64_t)tiling.down * (layout->rows + (layout->rows % 8 != 0)) *
+                                      sizes.sum_pitch * ar_type_bytes(program->real),
+                                  CACHE_LINE);
     sizes.spare_bytes =
         (int64_t)(tiling.chunks - tiling.kept) * tiling.tiles * 32 * layout->threads;
     int pass = (int)ar_max(1, tiling.batch) * (ar_uses_tensor_cores(program) ? 8 : 1);
@@ -152,7 +163,7 @@ static double exchange_cycles(const gpu_layout *layout, int64_t bytes)
     if (layout->schedule == SCHEDULE_CLUSTER)
         return barriers + 310 + 7 * layout->members + 0.12 * (double)bytes;
     if (layout->schedule == SCHEDULE_GRID)
-        return barriers + 2200 + 7 * layout->members + 0.083 * (double)bytes;
+        return barriers + 2100 + 7 * layout->members + 0.04 * (double)bytes;
     return barriers;
 }
 
@@ -217,7 +228,8 @@ typedef struct room {
 static int64_t shared_bytes_of(const gpu_layout *layout, product_sizes sizes)
 {
     int copies = layout->schedule == SCHEDULE_CLUSTER ? 2 : 1;
-    return 16 + sizes.term_pitch * layout->rows * copies + sizes.sum_bytes + sizes.spare_bytes;
+    return CACHE_LINE + ar_round_up(sizes.term_pitch * layout->rows, CACHE_LINE) * copies +
+           sizes.sum_bytes + sizes.spare_bytes;
 }
 
 static product_tiling tiling_across(const search *find, const gpu_layout *layout,
@@ -281,15 +293,20 @@ static double step_cycles(const search *find, const gpu_layout *layout)
     const stage_profile *profile = &find->profile;
     int owned = owned_columns(layout, profile->widest);
     int words = (int)ar_type_bytes(find->program->real) / 4;
-    int64_t part_bytes =
-        ar_divide_up(layout->lanes, WARP) * layout->members * layout->rows * words * 4;
-    room left = {find->program->target->shared_bytes - profile->reductions * (32 + 2 * part_bytes),
+    int parts = (int)ar_divide_up(layout->lanes, WARP) * layout->members;
+    int64_t part_bytes = (int64_t)parts * layout->rows * words * 4;
+    /* A thread reads all of a few parts, and the lanes share out more. */
+    int parts_read = profile->reductions * (parts <= 16 ? parts : 8);
+    room left = {find->program->target->shared_bytes -
+                     profile->reductions * (CACHE_LINE + 2 * ar_round_up(part_bytes, CACHE_LINE)),
                  (int)ar_min(255, 65536 / layout->threads) - SPARE_REGISTERS -
-                     owned * words * (profile->held_values + profile->instructions / 3)};
+                     owned * words * (profile->held_values + profile->instructions / 3) -
+                     words * parts_read / 3};
     if (owned > MOST_OWNED ||
         (layout->schedule == SCHEDULE_CLUSTER && !all_members_send(find, layout)))
         return INFINITY;
-    double cycles = 100 + 48 * profile->moved_values +
+    double accesses = (double)layout->rows * owned / layout->vector; /* to memory, for each value */
+    double cycles = 100 + (48 + 1.5 * accesses) * profile->moved_values + 12 * parts_read +
                     profile->issues * (1.1 * owned * fmax(working_warps(layout) / 4, 1) - 1) +
                     profile->reduction_rounds *
                         (300 + 60 * layout->lanes / 32.0 + exchange_cycles(layout, part_bytes));
@@ -362,13 +379,13 @@ static void try_teams(search *find, int threads)
  */
 static double stepwise_cycles(const search *find)
 {
-    enum { LAUNCH = 6000, PLAIN_PRODUCT_START = 20000, BYTES_A_CYCLE = 14 };
+    enum { LAUNCH = 6000, PLAIN_PRODUCT_START = 8000, BYTES_A_CYCLE = 14 };
     const gpu_program *program = find->program;
     double processors = program->target->processors;
     double batch = find->build->scan.batch;
     double bytes = (double)ar_type_bytes(program->operand);
     bool is_plain = !ar_uses_tensor_cores(program);
-    double rate = is_plain ? 60 / slowness_of(program) : 1800 / bytes; /* multiply-adds a cycle */
+    double rate = is_plain ? 85 / slowness_of(program) : 1800 / bytes; /* multiply-adds a cycle */
     double cycles = batch * (double)find->profile.widest * 4 * (find->profile.moved_values + 6) /
                     (BYTES_A_CYCLE * processors);
     for (int p = 0; p < find->product_count; p++) {

@@ -166,6 +166,7 @@ void ar_add_loop(gpu_work *work, const plan_task *task, int abreast)
         ar_is_opencl(work->program) ? task->loop : ar_with_fewer_rounds(work->scope, task->loop);
     loop_builder build = {work,   work->scope, task, loop, work->variant.scans[loop->scan->id],
                           abreast};
+    build.pads = ar_loop_pads(&build);
     ar_list_values(&build);
     clear_padding(&build);
     ar_new_section(&build, NULL);

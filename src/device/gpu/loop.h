@@ -31,6 +31,7 @@ enum { COPY_EXACT = 0, COPY_OF_STEP = 1, COPY_ROUNDED = 2, COPY_KINDS = 4 };
 typedef struct value_copy {
     gpu_view view;            /* no array if there is no such copy */
     const gpu_section *maker; /* NULL if it was there from the start */
+    bool ends_row;            /* padding follows, up to a multiple of 8 columns */
 } value_copy;
 
 typedef struct gpu_value {
@@ -115,6 +116,7 @@ typedef struct loop_builder {
     scan_class scan;
     int abreast;        /* the recurrent loops of its wave */
     bool has_long_rows; /* too long for registers, so that reductions go through memory */
+    bool pads;          /* see padding.c */
 
     gpu_value *values; /* the plan's, then the products' parts before their addends */
     int value_count;
@@ -156,9 +158,15 @@ const value_copy *ar_copy_for(const gpu_value *value, const gpu_section *in);
 /* products.c: large products, and the steps that end a wide stage. */
 enum { MOST_PRODUCT_PARTS = 32 };
 void ar_add_product(loop_builder *build, const plan_step *step);
-/* Has an outer product's job leave all its bits in padded scratch, and adds one to deliver them. */
-void ar_sum_in_scratch(gpu_work *work, int index);
 void ar_add_sinks(loop_builder *build, const plan_step *steps, int count);
+
+/* padding.c. An `index` is that of an outer product's job. */
+bool ar_loop_pads(const loop_builder *build);
+/* Adds the jobs that must come before `job`, which is not yet among them. */
+void ar_pad_product(gpu_work *work, gpu_job *job, bool terms_end_row, bool results_end_row);
+void ar_pad_outer(const loop_builder *build, int index);
+/* Has the job leave all its bits in padded scratch, and adds one to deliver them. */
+void ar_sum_in_scratch(gpu_work *work, int index);
 
 /* rounds.c. The result may be `loop` itself, or share its lists. */
 const plan_loop *ar_with_fewer_rounds(ar_scope *scope, const plan_loop *loop);
@@ -176,6 +184,7 @@ typedef struct stage_profile {
 } stage_profile;
 
 enum { MOST_SECTION_ITEMS = 400 };
+enum { CACHE_LINE = 128 }; /* as in exchange.cuh */
 gpu_layout ar_row_layout(const gpu_target *target, int64_t widest, bool reduces, int threads,
                          int vector);
 int64_t ar_slice_of(const gpu_layout *layout, int64_t width);
@@ -188,6 +197,7 @@ typedef struct product_sizes {
     int64_t results, width, slice;
     int64_t depth_bytes, term_pitch; /* of a row of terms, without and with room for the tiling */
     int64_t sum_bytes, spare_bytes;  /* in shared memory */
+    int sum_pitch;                   /* in elements */
     int early_rows;                  /* that have arrived when multiplying begins */
 } product_sizes;
 
@@ -204,6 +214,12 @@ int64_t ar_part_bytes(const loop_builder *build, const gpu_layout *layout, produ
 
 /* kernels.c */
 void ar_print_kernel(const loop_builder *build, const kernel_draft *draft);
+
+/* Whether products should keep off rows of this width, and use a padded copy. */
+static inline bool ar_needs_padding(const loop_builder *build, int64_t width)
+{
+    return build->pads && ar_is_misaligned(build->work->program, width);
+}
 
 static inline bool ar_is_reduction(int function)
 {

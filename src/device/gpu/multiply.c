@@ -55,6 +55,8 @@ static anyrnn_status queue_shifted(product_call call, const gpu_job *job, span r
         return ANYRNN_OK;
     call.b = ar_from_row(matrix_of(call.run, job, job->initial, NONE), -edge.first);
     call.c.array.adds = true;
+    /* The initial state has no padding. */
+    call.sizes.width = ar_min(call.sizes.width, call.b.pitch - job->initial.offset % call.b.pitch);
     return queue_rows(&call, edge, error);
 }
 

@@ -13,9 +13,14 @@ static int operand_kind(const loop_builder *build)
     return ar_copy_kind(build, build->work->program->operand, build->body != NULL);
 }
 
+static const value_copy *operand_copy(const loop_builder *build, int value)
+{
+    return &build->values[value].copies[operand_kind(build)];
+}
+
 static gpu_view operand_view(const loop_builder *build, int value)
 {
-    return build->values[value].copies[operand_kind(build)].view;
+    return operand_copy(build, value)->view;
 }
 
 static bool follows(gpu_view next, gpu_view first, int64_t elements)
@@ -23,14 +28,13 @@ static bool follows(gpu_view next, gpu_view first, int64_t elements)
     return next.array == first.array && next.offset == first.offset + elements;
 }
 
-/* The whole array of a matrix, or a copy of it that suits products. */
+/* The whole array of a matrix, or a copy of it in the type of operands. */
 static gpu_view matrix_view(loop_builder *build, plan_array matrix, output_set wanted)
 {
     gpu_work *work = build->work;
     gpu_view whole = {matrix.buffer, 0, matrix.pitch};
     gpu_array copy = work->arrays.items[matrix.buffer];
-    bool pads = ar_is_misaligned(work->program, matrix.pitch) && ar_shape_is_fixed(copy.shape);
-    if (copy.type == work->program->operand && !pads)
+    if (copy.type == work->program->operand)
         return whole;
     for (int j = work->jobs.count - 1; j >= 0 && work->jobs.items[j].task == build->task; j--) {
         gpu_job *job = &work->jobs.items[j];
@@ -42,11 +46,7 @@ static gpu_view matrix_view(loop_builder *build, plan_array matrix, output_set w
     }
     copy.home = HOME_SCRATCH;
     copy.type = work->program->operand;
-    copy.pitch = pads ? ar_padded_width(matrix.pitch) : matrix.pitch;
-    if (pads) {
-        copy.extent = EXTENT_ROWS;
-        copy.rows = ar_element_count(copy.shape, NULL) / matrix.pitch;
-    }
+    copy.pitch = matrix.pitch;
     gpu_job job = {JOB_CONVERT, wanted,      build->task,
                    .a = whole,  .b = {NONE}, .c = {ar_add_array(work, copy), 0, copy.pitch}};
     AR_APPEND(build->scope, work->jobs, job);
@@ -93,24 +93,24 @@ typedef struct result_run {
     gpu_view view;
     int parts;
     int64_t part_columns;
+    bool ends_row; /* only padding follows */
 } result_run;
 
 /* `depth` counts from the term's first column. */
-static gpu_job *multiply_terms(loop_builder *build, const plan_step *step, result_run run, int term,
-                               span depth)
+static gpu_job multiply_terms(loop_builder *build, const plan_step *step, result_run run, int term,
+                              span depth)
 {
     plan_array matrix = run.first->matrix;
     gpu_view whole = matrix_view(build, matrix, step->wanted);
     int64_t start = step->terms.items[term].depth + depth.first;
-    gpu_job *job = ar_add_job(build, JOB_PRODUCT, step->wanted);
-    job->product = (gpu_product){depth.count, run.width, false, run.first->transposed,
-                                 term > 0 || depth.first > 0};
-    job->a = operand_view(build, step->terms.items[term].value);
-    job->a.offset += depth.first;
-    job->b = whole;
-    job->b.offset = run.first->transposed ? matrix.column * whole.pitch + start
-                                          : start * whole.pitch + matrix.column;
-    job->c = run.view;
+    gpu_job job = {JOB_PRODUCT, step->wanted,
+                   build->task, .a = operand_view(build, step->terms.items[term].value),
+                   .b = whole,  .c = run.view};
+    job.product = (gpu_product){depth.count, run.width, false, run.first->transposed,
+                                term > 0 || depth.first > 0};
+    job.a.offset += depth.first;
+    job.b.offset = run.first->transposed ? matrix.column * whole.pitch + start
+                                         : start * whole.pitch + matrix.column;
     return job;
 }
 
@@ -120,11 +120,18 @@ static void multiply_run(loop_builder *build, const plan_step *step, result_run 
         int64_t depth;
         end = find_adjacent_terms(build, step, t, &depth);
         int parts = t == 0 ? run.parts : 1;
-        gpu_job *job = multiply_terms(build, step, run, t, (span){0, depth / parts});
-        job->product.parts = parts;
-        job->product.part_columns = run.part_columns;
-        if (depth % parts != 0)
-            multiply_terms(build, step, run, t, (span){depth - depth % parts, depth % parts});
+        gpu_job job = multiply_terms(build, step, run, t, (span){0, depth / parts});
+        job.product.parts = parts;
+        job.product.part_columns = run.part_columns;
+        if (build->pads)
+            ar_pad_product(build->work, &job,
+                           operand_copy(build, step->terms.items[end - 1].value)->ends_row,
+                           run.ends_row);
+        *ar_add_job(build, JOB_PRODUCT, step->wanted) = job;
+        if (depth % parts == 0)
+            continue;
+        job = multiply_terms(build, step, run, t, (span){depth - depth % parts, depth % parts});
+        *ar_add_job(build, JOB_PRODUCT, step->wanted) = job;
     }
 }
 
@@ -144,13 +151,12 @@ static gpu_view destination_of(const loop_builder *build, const plan_step *step,
     const plan_value *planned = &build->loop->values.items[result->value];
     const gpu_value *value = &build->values[result->value];
     gpu_view view = {NONE};
-    if (build->body || result->addend != NONE)
+    if (build->body || result->addend != NONE || ar_needs_padding(build, value->width))
         return view;
     if (planned->place == PLACE_TOKENS)
         view = build->work->program->rows[planned->array.buffer];
     else if (value->write && value->uses == 1 && build->scan.form == FORM_DENSE &&
-             ar_has_scan_layout(build, value->write) &&
-             !ar_is_misaligned(build->work->program, value->write->array.pitch))
+             ar_has_scan_layout(build, value->write))
         view = ar_view_of(&value->write->array);
     if (view.array != NONE && step->terms.count > MOST_ROUNDED_TERMS &&
         ar_view_type(build, view) != build->work->program->real)
@@ -222,6 +228,7 @@ void ar_add_product(loop_builder *build, const plan_step *step)
                       follows(views[end], run.view, run.width);
              end++)
             run.width += width;
+        run.ends_row = end == count && run.view.array == fresh.array;
         multiply_run(build, step, run);
     }
     for (int r = 0; r < count; r++) {
@@ -270,29 +277,11 @@ static bool shifts_in_place(const loop_builder *build, const gpu_value *value)
         build->loop->scan->layout == ANYRNN_BATCH_MAJOR)
         return false;
     const plan_array *initial = &value->step->array;
-    const value_copy *saved =
-        &build->values[value->step->reads.items[0]].copies[operand_kind(build)];
+    const value_copy *saved = operand_copy(build, value->step->reads.items[0]);
     return saved->view.array != NONE && !saved->maker &&
            (initial->buffer == NONE
                 ? initial->number == 0
                 : ar_view_type(build, ar_view_of(initial)) == build->work->program->operand);
-}
-
-void ar_sum_in_scratch(gpu_work *work, int index)
-{
-    gpu_job sum = work->jobs.items[index];
-    gpu_array scratch = {HOME_SCRATCH, work->program->real, EXTENT_ROWS, .rows = sum.product.depth,
-                         .pitch = ar_padded_width(sum.product.width)};
-    gpu_view view = work->jobs.items[index].c =
-        (gpu_view){ar_add_array(work, scratch), 0, scratch.pitch};
-    gpu_job round = {JOB_ROUND,
-                     sum.wanted,
-                     sum.task,
-                     .a = view,
-                     .b = {NONE},
-                     .c = sum.c,
-                     .product = {sum.product.depth, sum.product.width}};
-    AR_APPEND(work->scope, work->jobs, round);
 }
 
 static void add_outer_jobs(loop_builder *build, const plan_step *steps, int count)
@@ -314,8 +303,7 @@ static void add_outer_jobs(loop_builder *build, const plan_step *steps, int coun
                                              job->product.depth);
              end++)
             job->product.depth += build->values[steps[end].reads.items[0]].width;
-        if (ar_is_misaligned(build->work->program, job->c.pitch))
-            ar_sum_in_scratch(build->work, build->work->jobs.count - 1);
+        ar_pad_outer(build, build->work->jobs.count - 1);
     }
 }
 

@@ -57,7 +57,8 @@ void ar_list_values(loop_builder *build)
             build->values[v].source = FROM_UNIFORM;
         value_copy *saved = saved_copy(build, v);
         if (saved)
-            saved->view = build->work->program->rows[planned->array.buffer];
+            *saved =
+                (value_copy){build->work->program->rows[planned->array.buffer], .ends_row = true};
     }
     for (int s = 0; s < loop->steps.count; s++)
         note_uses(build, &loop->steps.items[s]);
@@ -122,7 +123,7 @@ void ar_define_load(loop_builder *build, const plan_step *step)
     /* Products can read a dense sequence where it lies. */
     value_copy *copy = &value->copies[ar_copy_kind(build, type, false)];
     if (type == program->operand && build->scan.form == FORM_DENSE &&
-        ar_has_scan_layout(build, step) && !ar_is_misaligned(program, step->array.pitch) &&
+        ar_has_scan_layout(build, step) && !ar_needs_padding(build, step->array.pitch) &&
         copy->view.array == NONE)
         copy->view = ar_view_of(&step->array);
 }
@@ -149,7 +150,8 @@ void ar_copy_values(loop_builder *build, const int *values, int count, int kind)
         gpu_value *value = &build->values[values[i]];
         if (value->copies[kind].view.array != NONE)
             continue;
-        value->copies[kind] = (value_copy){view, maker_of(build, values[i])};
+        value->copies[kind] =
+            (value_copy){view, maker_of(build, values[i]), view.offset + value->width == width};
         view.offset += value->width;
     }
 }

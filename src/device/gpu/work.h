@@ -197,6 +197,8 @@ typedef enum job_kind {
     JOB_TOTAL,          /* c = the sum of the rows of a */
     JOB_CONVERT,        /* c = a, a whole array */
     JOB_ROUND,          /* c = a, a block of an outer product's size */
+    JOB_PAD_MATRIX,     /* likewise, with zeros in the rest of c */
+    JOB_PAD_TERMS,      /* zeros in `product.width` columns of c */
     JOB_OPERATION,      /* `task` */
     JOB_STRIDED_PRODUCT /* likewise */
 } job_kind;
@@ -269,8 +271,7 @@ static inline int64_t ar_padded_width(int64_t width)
     return ar_round_up(width, 8);
 }
 
-/* Whether products should take a padded copy. Tensor cores are several times slower on rows that
- * don't start on 16 bytes. */
+/* Whether tensor cores would meet rows that don't start on 16 bytes. */
 static inline bool ar_is_misaligned(const gpu_program *program, int64_t pitch)
 {
     return !ar_is_opencl(program) && ar_uses_tensor_cores(program) &&

@@ -8,10 +8,11 @@
 
 enum schedule { BLOCK, CLUSTER, GRID };
 
-/* What a grid's team has in global memory: a counter, where that stood after the last launch, then
- * two copies of each mailbox. */
-enum { COUNTER_BYTES = 128 };
+/* Mailboxes start on a line, since copies into any other place are several times slower. */
+enum { CACHE_LINE = 128 };
 
+/* A grid's team has an *office* in global memory: a line with a counter and where that stood after
+ * the last launch, then two copies of each mailbox. */
 template <class L> struct channel {
     char *office;
     u32 posted = 0; /* by all members together; it may wrap around */
@@ -41,8 +42,8 @@ template <class L> struct channel {
     }
 };
 
-/* Two bells and then COPIES of BYTES lie at PLACE in shared memory. SENT bytes arrive in each
- * round; the others stay 0. A sender is at most one round ahead of any reader. */
+/* A line with two bells and then COPIES of BYTES lie at PLACE in shared memory. SENT bytes arrive
+ * in each round; the others stay 0. A sender is at most one round ahead of any reader. */
 template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
     static constexpr int SCHEDULE = L::SCHEDULE;
     channel<L> &team;
@@ -50,11 +51,14 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
     const char *arrived;
 
     static DEVICE u64 *bell(int copy) { return (u64 *)(shared_memory() + PLACE) + copy; }
-    DEVICE char *inbox() const { return shared_memory() + PLACE + 16 + round % COPIES * BYTES; }
+    DEVICE char *inbox() const
+    {
+        return shared_memory() + PLACE + CACHE_LINE + round % COPIES * BYTES;
+    }
 
     DEVICE char *outbox() const
     {
-        return SCHEDULE == GRID ? team.office + COUNTER_BYTES + 2 * PLACE + round % 2 * BYTES
+        return SCHEDULE == GRID ? team.office + CACHE_LINE + 2 * PLACE + round % 2 * BYTES
                                 : inbox();
     }
 

@@ -40,7 +40,6 @@ DEVICE void clear_offices(char *offices, i64 bytes, i64 share, i64 shares)
 
 template <class L, class T, class S> struct product {
     static constexpr int TILES = S::TILES, CHUNKS = S::CHUNKS, KEPT = S::KEPT, ROWS = L::ROWS;
-    static constexpr int SUM_PITCH = S::ACROSS * TILES * 16 + 4; /* staggers the banks */
     static constexpr int RUN = 16 / sizeof(typename T::bits);
 
     /* A lane has outputs `line` and `line + 8` of a tile, and packet `quarter` of a chunk. Tensor
@@ -62,6 +61,16 @@ template <class L, class T, class S> struct product {
     DEVICE int output_of(int tile, int half) const
     {
         return (across * TILES + tile) * 16 + half * 8 + line;
+    }
+
+    /* Without tensor cores, the lanes of a line have its outputs in different orders. Each then
+     * finishes its first sums and hands over the others, with no instructions to choose them. */
+    static constexpr bool SWAPS_TILES = !S::USES_TENSOR_CORES && TILES % 2 == 0;
+
+    DEVICE int output_held(int tile, int half) const
+    {
+        return output_of(SWAPS_TILES ? tile ^ quarter / 2 : tile,
+                         S::USES_TENSOR_CORES ? half : half ^ quarter % 2);
     }
 
     /* `rows` are those of the packed matrix, NULL for padding. */
@@ -92,7 +101,7 @@ template <class L, class T, class S> struct product {
         i64 owner = S::WIDTH == 1 ? 0 : at.member; /* every member needs a single column */
         UNROLLED
         for (int piece = 0; piece < TILES * 2; piece++) {
-            int output = output_of(piece / 2, piece % 2);
+            int output = output_held(piece / 2, piece % 2);
             i64 row = (output / S::SLICE * L::MEMBERS + owner) * S::SLICE + output % S::SLICE;
             rows[piece / 2][piece % 2] =
                 output < S::RESULTS * S::SLICE ? packed + row * S::DEPTH_BYTES : nullptr;
@@ -131,7 +140,8 @@ template <class L, class T, class S> struct product {
     static DEVICE real *sums_of(int depth_part, int row)
     {
         constexpr int HEIGHT = ROWS + (ROWS % 8 != 0);
-        return (real *)(shared_memory() + S::SUM_PLACE) + (depth_part * HEIGHT + row) * SUM_PITCH;
+        return (real *)(shared_memory() + S::SUM_PLACE) +
+               (depth_part * HEIGHT + row) * S::SUM_PITCH;
     }
 
     DEVICE packet terms_of(const char *terms, int row, int chunk) const
@@ -181,12 +191,6 @@ template <class L, class T, class S> struct product {
         }
     }
 
-    /* Of two sums that two lanes both have parts of, each lane finishes one. */
-    static DEVICE real trade(real first, real second, bool takes_second, int mask)
-    {
-        return (takes_second ? second : first) + partner_of(takes_second ? first : second, mask);
-    }
-
     /* Takes S::BATCH rows. */
     DEVICE void multiply_plainly(const char *terms, int first_row) const
     {
@@ -210,10 +214,11 @@ template <class L, class T, class S> struct product {
         UNROLLED
         for (int pair = 0; pair < PAIRS; pair += 2) {
             int other = least(pair + 1, PAIRS - 1), own = quarter / 2 ? other : pair;
-            real first = trade(sums[pair][0], sums[pair][1], quarter % 2, 8);
-            real second =
-                other == pair ? first : trade(sums[other][0], sums[other][1], quarter % 2, 8);
-            real sum = trade(first, second, quarter / 2, 16);
+            real first = sums[pair][0] + partner_of(sums[pair][1], 8);
+            real second = other == pair ? first : sums[other][0] + partner_of(sums[other][1], 8);
+            bool takes_second = !SWAPS_TILES && quarter / 2;
+            real sum =
+                (takes_second ? second : first) + partner_of(takes_second ? first : second, 16);
             if (other != pair || quarter < 2)
                 sums_of(down, first_row + own / TILES)[output_of(own % TILES, quarter % 2)] = sum;
         }
