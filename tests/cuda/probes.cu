@@ -74,9 +74,11 @@ KERNEL(grid_ring, 32, probe)
         while (read_counter(in.words + 63) < expected) {
         }
         start_copy(shared, posts + (block + 1) % blocks);
-        if (in.flaw != 3)
+        if (in.flaw < 3)
             finish_copies();
         word = shared->words[0];
+        if (in.flaw == 3)
+            finish_copies();
     }
     in.words[block] = word;
 }

@@ -240,6 +240,7 @@ TEST(broken_rules_are_reported)
         {"write_shared", .threads = 64, .complaint = "was compiled for 32"},
         {"move_packet", 6, .complaint = "misaligned"},
         {GRID_RING(7), .flaw = 2, .complaint = "threads 0 to 0: read_counter"},
+        {GRID_RING(7), .flaw = 4, .complaint = "before its copies had finished"},
         {GRID_RING(17), .complaint = "the device holds 16"},
         {"grid_ring", .blocks = 2, .complaint = "deadlock"},
         {CLUSTER_RING(9), .complaint = "without the non-portable attribute"},

@@ -146,6 +146,14 @@ TEST(a_deep_product_of_few_rows_is_right_step_by_step)
                               .batch = 2});
 }
 
+/* One row of terms doesn't fill its last cache line, and is delivered in one go. */
+TEST(a_grid_with_a_single_row_leaves_no_copy_in_flight)
+{
+    assert_solved_under(
+        "grid",
+        (layer_case){.options = {.input_size = 2, .hidden_size = 256}, .steps = 2, .batch = 1});
+}
+
 TEST(an_unknown_schedule_is_refused)
 {
     gpu_open();
@@ -233,6 +241,7 @@ int main(void)
         cmocka_unit_test(no_schedule_hangs_on_nan),
         cmocka_unit_test(a_call_that_fits_no_schedule_is_refused),
         cmocka_unit_test(a_deep_product_of_few_rows_is_right_step_by_step),
+        cmocka_unit_test(a_grid_with_a_single_row_leaves_no_copy_in_flight),
         cmocka_unit_test_teardown(an_unknown_schedule_is_refused, restore_environment),
         cmocka_unit_test_teardown(the_choice_keeps_to_the_limits_of_the_device,
                                   restore_environment),

@@ -65,6 +65,7 @@ static void check_exit(const block *of)
 static void run_thread(void)
 {
     running_launch->kernel->entry->run(running_launch + 1);
+    REQUIRE(running->copies.count == 0, "a thread exited before its copies had finished");
     block *own = running->warp->block;
     withdraw(&own->all_threads);
     withdraw(&own->cluster[0]->whole_cluster);

@@ -7,7 +7,7 @@ int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
     gpu_schedule schedule = out->kernel->layout.schedule;
     copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
     bool is_opencl = ar_is_opencl(out->build->work->program);
-    bytes = ar_round_up(bytes, is_opencl ? 32 : CACHE_LINE);
+    bytes = ar_round_up(bytes, is_opencl ? 32 : out->has_products ? CACHE_LINE : 16);
     AR_PRINT(out, setup, "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %" PRId64 ");\n",
              out->mailboxes, out->mailbox_bytes, bytes, copies, sent);
     out->mailbox_bytes += (is_opencl ? 0 : CACHE_LINE) + copies * bytes; /* with its bells */

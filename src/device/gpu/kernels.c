@@ -208,7 +208,7 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
 {
     static const char *const forms[] = {"DENSE", "RAGGED", "RAGGED_WITH_RESETS"};
     static const char *const schedules[] = {"BLOCK", "CLUSTER", "GRID"};
-    printer out = {build, build->scope, draft->kernel};
+    printer out = {build, build->scope, draft->kernel, draft->packer != NULL};
     const char *offices =
         draft->offices == NONE ? "0" : ar_argument(&out, (gpu_view){draft->offices}, ACCESS_AMEND);
     const char *loops = draft->kernel->is_resident ? resident(&out, draft)

@@ -55,6 +55,8 @@ static void add_helper(gpu_work *work, const gpu_job *product, job_kind kind, gp
     AR_APPEND(work->scope, work->jobs, job);
 }
 
+/* Saved terms are padded where they lie. So even a backward pass may write to the tape, but only
+ * zeros, into columns that hold nothing. */
 void ar_pad_product(gpu_work *work, gpu_job *job, bool terms_end_row, bool results_end_row)
 {
     gpu_product real = job->product;

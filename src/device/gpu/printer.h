@@ -21,6 +21,7 @@ typedef struct printer {
     const loop_builder *build;
     ar_scope *scope;
     gpu_kernel *kernel;
+    bool has_products;
     const gpu_section *section;
     const char *step;        /* the section's, in a kernel for one step */
     source_text setup;       /* before all loops */

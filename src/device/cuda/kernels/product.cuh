@@ -232,7 +232,10 @@ template <class L, class T, class S> struct product {
     /* The whole block takes part. A grid's later rows arrive while it works on the first. */
     template <class Mailbox> DEVICE void multiply(Mailbox &box) const
     {
-        box.template wait<S::EARLY_ROWS * S::TERM_PITCH>();
+        if constexpr (S::EARLY_ROWS < ROWS)
+            box.template wait<S::EARLY_ROWS * S::TERM_PITCH>();
+        else
+            box.wait();
         const char *terms = box.arrived;
         ROLLED
         for (int row = 0; row < ROWS; row += S::BATCH * (S::USES_TENSOR_CORES ? 8 : 1)) {
