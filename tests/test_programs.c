@@ -326,6 +326,41 @@ TEST(ranks_and_sizes_can_be_read_back)
     workbench_close(&model.bench);
 }
 
+static void count_characters(void *count, const char *line)
+{
+    *(size_t *)count += strlen(line);
+}
+
+/* Of the plan for h' = w h + h rotated by one unit. */
+static size_t plan_length_of_rotation(int64_t width)
+{
+    anyrnn_graph *g = NULL;
+    ASSERT_OK(anyrnn_graph_create(ANYRNN_FLOAT32, &g, &test_error));
+    anyrnn_scan *scan = anyrnn_scan_create(
+        g, &(anyrnn_scan_options){.size = sizeof(anyrnn_scan_options), .steps = 9, .batch = 2});
+    anyrnn_value *h = anyrnn_scan_state(g, scan, anyrnn_full(g, 1, ANYRNN_SHAPE(2, width)), false);
+    anyrnn_value *ends[] = {anyrnn_slice(g, h, -1, 1, width - 1), anyrnn_slice(g, h, -1, 0, 1)};
+    anyrnn_value *product =
+        anyrnn_linear(g, h, anyrnn_variable(g, "w", ANYRNN_SHAPE(width, width)));
+    anyrnn_value *last =
+        anyrnn_scan_carry(g, h, anyrnn_add(g, product, anyrnn_concat(g, ends, 2, -1)));
+    anyrnn_program_options options = {.size = sizeof options, .outputs = &last, .output_count = 1};
+    anyrnn_program *program = NULL;
+    ASSERT_OK(anyrnn_program_compile(NULL, g, &options, &program, &test_error));
+    size_t length = 0;
+    anyrnn_report report = {.size = sizeof report, .print = count_characters, .context = &length};
+    ASSERT_OK(anyrnn_program_explain(program, &(anyrnn_run){.size = sizeof(anyrnn_run)}, &report,
+                                     &test_error));
+    anyrnn_program_destroy(program);
+    anyrnn_graph_destroy(g);
+    return length;
+}
+
+TEST(a_narrow_state_is_not_cut_into_single_columns)
+{
+    assert_in_range(plan_length_of_rotation(50), 1, 2 * plan_length_of_rotation(500));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -338,6 +373,7 @@ int main(void)
         cmocka_unit_test(optional_inputs_can_be_left_out),
         cmocka_unit_test(random_numbers_follow_the_formula),
         cmocka_unit_test(ranks_and_sizes_can_be_read_back),
+        cmocka_unit_test(a_narrow_state_is_not_cut_into_single_columns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

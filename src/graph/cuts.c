@@ -1,11 +1,14 @@
 /* cuts.c: finds the columns at which to split values so that their slices and joins vanish. */
+#include "base/sizes.h"
 #include "graph/passes.h"
 
 #include <string.h>
 
 /* A state that shifts its own columns would be cut at every one. A value with more cuts than this
- * stays whole, and its slices and joins run as copies. */
-enum { MOST_CUTS = 63 };
+ * stays whole, and its slices and joins run as copies. So does one that would crumble into more
+ * than a few narrow pieces: a product has a block for each pair, and a GPU takes minutes to compile
+ * those. */
+enum { MOST_CUTS = 63, FEW_CUTS = 7, NARROW_PIECE = 4 };
 
 typedef struct cutting {
     ar_scope *scope;
@@ -44,7 +47,7 @@ static void add_cut(cutting *pass, const node *to, int64_t column)
             (size_t)(list->count - 1 - place) * sizeof column);
     list->items[place] = column;
     pass->changed = true;
-    if (list->count > MOST_CUTS)
+    if (list->count > ar_min(MOST_CUTS, ar_max(FEW_CUTS, ar_width(to) / NARROW_PIECE)))
         keep_whole(pass, to);
 }
 
