@@ -109,16 +109,28 @@ def tolerance(shape: Shape, precision: str) -> float:
     return math.sqrt(TOLERANCES[precision]) if flips else TOLERANCES[precision]
 
 
-def faults(results: Results) -> list[str]:
-    """What failed or gave wrong results. Only cuDNN's persistent algorithms may refuse a shape."""
+def is_persistent_cudnn(trial: Trial) -> bool:
+    return trial.contender == CUDNN and trial.variant != "standard"
+
+
+def wrong_results(results: Results, persistent: bool) -> list[str]:
+    """Those of cuDNN's persistent algorithms, which are timed all the same, or all the others."""
     found = []
     for trial in results.trials.values():
         allowed = tolerance(results.shapes[trial.row], trial.precision)
-        if trial.outcome == FAILED and (trial.contender != CUDNN or trial.variant == "standard"):
-            found.append(f"{trial}: {trial.note}")
-        elif trial.outcome == TIMED and not trial.worst_error <= allowed:
+        is_wrong = trial.outcome == TIMED and not trial.worst_error <= allowed
+        if is_wrong and is_persistent_cudnn(trial) == persistent:
             found.append(f"{trial}: error {trial.worst_error:.1e}, expected at most {allowed:.0e}")
     return found
+
+
+def faults(results: Results) -> list[str]:
+    """What failed or gave wrong results. Only cuDNN's persistent algorithms may."""
+    return wrong_results(results, persistent=False) + [
+        f"{trial}: {trial.note}"
+        for trial in results.trials.values()
+        if trial.outcome == FAILED and not is_persistent_cudnn(trial)
+    ]
 
 
 def unfinished(results: Results) -> list[str]:
@@ -174,6 +186,9 @@ def detail_sections(results: Results) -> dict[str, str]:
         "Relative L2 difference from cuDNN's standard algorithm: output / input's gradient / worst"
         "\nparameter's gradient.": detail(shapes_of(results, standard=True), error_cell),
         "Algorithms left out:": "\n".join(f"- {line}" for line in unfinished(results)),
+        "Algorithms timed despite wrong results:": "\n".join(
+            f"- {line}" for line in wrong_results(results, persistent=True)
+        ),
         "Faults:": "\n".join(f"- {line}" for line in faults(results)),
     }
 

@@ -39,8 +39,8 @@ def main() -> None:
     shapes = read_shapes(options.anyrnn, OTHER_SIZES)
     results = Results(shapes={shape.name: shape for shape in shapes})
     collect("Beside cuDNN", native_trials(options, results), results, None)
-    if faults := gpu_report.faults(results):
-        sys.exit("\n".join(faults))
+    for line in gpu_report.wrong_results(results, persistent=True):
+        print(f"Timed despite its results: {line}")
     print("Microseconds, and speed against cuDNN's fastest algorithm, by hidden size")
     for precision in options.precisions:
         theirs = seconds_of([results.cudnn(shape, precision) for shape in shapes])
@@ -48,6 +48,8 @@ def main() -> None:
         print_table(f"CUDA, {precision}", ours, theirs)
         if precision == "float32":
             print_table("OpenCL, float32", opencl_seconds(options.opencl, 0.05, shapes), theirs)
+    if faults := gpu_report.faults(results):
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":
