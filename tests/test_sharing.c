@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 /* ---- The offers themselves */
 
@@ -165,11 +166,38 @@ TEST(a_worker_leaves_its_wakers_processor_and_keeps_its_mask)
     assert_int_equal(atomic_load(&host_changes), 0);
 }
 
+/* ---- Workers that a call doesn't need */
+
+enum { STARTED = 6, NEEDED = 2, SMALL_CALLS = 2000 };
+
+static void note_sleeps(void *sleeps, int index, __attribute__((unused)) int count)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    ((long *)sleeps)[index] = usage.ru_nvcsw;
+}
+
+/* One that is woken in vain goes to sleep again, and the system counts that. */
+TEST(a_call_leaves_the_other_workers_asleep)
+{
+    static const lent_threads none;
+    long before[STARTED], between[NEEDED], after[STARTED];
+    ar_pool_enter();
+    ar_parallel(&none, STARTED, note_sleeps, before);
+    for (int call = 0; call < SMALL_CALLS; call++)
+        ar_parallel(&none, NEEDED, note_sleeps, between);
+    ar_parallel(&none, STARTED, note_sleeps, after);
+    ar_pool_leave();
+    for (int i = NEEDED; i < STARTED; i++)
+        assert_in_range(after[i] - before[i], 0, 20);
+}
+
 int main(void)
 {
     host_thread = pthread_self();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_worker_leaves_its_wakers_processor_and_keeps_its_mask),
+        cmocka_unit_test(a_call_leaves_the_other_workers_asleep),
         cmocka_unit_test(each_piece_is_done_once_before_the_owner_goes_on),
         cmocka_unit_test(a_team_helps_its_members),
         cmocka_unit_test(directions_and_lanes_help_each_other),

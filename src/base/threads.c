@@ -15,7 +15,14 @@
  * worker gives up sooner, because the host program may want its processor. */
 enum { BARRIER_SPIN_NS = 300000, IDLE_SPIN_NS = 100000 };
 
-/* One cache line, so that a job reaches its worker in one transfer. */
+/* Where threads sleep. Whoever wakes one of them wakes all. */
+typedef struct bedroom {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    pthread_cond_t wake;
+    atomic_int sleepers;
+} bedroom;
+
+/* A job takes one cache line, so that it reaches its worker in one transfer. */
 typedef struct worker {
     _Alignas(CACHE_LINE) atomic_uint jobs; /* rises by one for each job */
     parallel_work *work;                   /* NULL tells it to end */
@@ -23,6 +30,7 @@ typedef struct worker {
     int count;
     atomic_bool is_awake;
     pthread_t thread;
+    bedroom between_jobs; /* its own, or calls with fewer threads would wake it at every barrier */
 } worker;
 
 static struct {
@@ -31,13 +39,10 @@ static struct {
     int users, started;
     bool is_forked; /* GNU OpenMP hangs in a child */
 
-    _Alignas(CACHE_LINE) pthread_mutex_t sleep_lock;
-    pthread_cond_t wake;
-    atomic_int sleepers;
+    bedroom within_calls;
     atomic_int wakers_processor;
 } pool = {.owner = PTHREAD_MUTEX_INITIALIZER,
-          .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
-          .wake = PTHREAD_COND_INITIALIZER};
+          .within_calls = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
 
 static worker workers[MOST_THREADS - 1];
 
@@ -123,41 +128,41 @@ static bool spin_for_change(atomic_uint *word, unsigned old, int64_t ns, idle_wo
 }
 
 /* Returns the nanoseconds slept. */
-static int64_t sleep_for_change(atomic_uint *word, unsigned old)
+static int64_t sleep_for_change(bedroom *room, atomic_uint *word, unsigned old)
 {
     int64_t start = ar_nanoseconds();
 
-    pthread_mutex_lock(&pool.sleep_lock);
-    atomic_fetch_add(&pool.sleepers, 1);
+    pthread_mutex_lock(&room->lock);
+    atomic_fetch_add(&room->sleepers, 1);
     while (atomic_load(word) == old)
-        pthread_cond_wait(&pool.wake, &pool.sleep_lock);
-    atomic_fetch_sub(&pool.sleepers, 1);
-    pthread_mutex_unlock(&pool.sleep_lock);
+        pthread_cond_wait(&room->wake, &room->lock);
+    atomic_fetch_sub(&room->sleepers, 1);
+    pthread_mutex_unlock(&room->lock);
     leave_wakers_processor();
     return ar_nanoseconds() - start;
 }
 
-static void wake_sleepers(void)
+static void wake_sleepers(bedroom *room)
 {
-    if (atomic_load(&pool.sleepers) == 0)
+    if (atomic_load(&room->sleepers) == 0)
         return;
     note_wakers_processor();
-    pthread_mutex_lock(&pool.sleep_lock);
-    pthread_cond_broadcast(&pool.wake);
-    pthread_mutex_unlock(&pool.sleep_lock);
+    pthread_mutex_lock(&room->lock);
+    pthread_cond_broadcast(&room->wake);
+    pthread_mutex_unlock(&room->lock);
 }
 
 int64_t ar_wait_for_change(atomic_uint *word, unsigned old, idle_work *idle, void *context)
 {
     if (spin_for_change(word, old, BARRIER_SPIN_NS, idle, context))
         return 0;
-    return BARRIER_SPIN_NS + sleep_for_change(word, old);
+    return BARRIER_SPIN_NS + sleep_for_change(&pool.within_calls, word, old);
 }
 
 void ar_advance(atomic_uint *word)
 {
     atomic_fetch_add(word, 1);
-    wake_sleepers();
+    wake_sleepers(&pool.within_calls);
 }
 
 /* Returns whether this was the last member, which lets the others go. */
@@ -186,7 +191,7 @@ static void *serve(void *argument)
     for (unsigned done = 0;; done++) {
         if (!spin_for_change(&self->jobs, done, IDLE_SPIN_NS, NULL, NULL)) {
             atomic_store(&self->is_awake, false);
-            sleep_for_change(&self->jobs, done);
+            sleep_for_change(&self->between_jobs, &self->jobs, done);
         }
         bool goes_on = self->work != NULL;
         if (atomic_load_explicit(&self->is_awake, memory_order_relaxed) != goes_on)
@@ -219,6 +224,7 @@ static void start_workers(int wanted)
     for (; pool.started < wanted; pool.started++) {
         worker *fresh = &workers[pool.started];
         atomic_store(&fresh->jobs, 0);
+        fresh->between_jobs = (bedroom){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
         note_wakers_processor();
         if (create_thread(fresh) != 0)
             return;
@@ -234,7 +240,8 @@ static void post_job(parallel_work *work, void *context, int count)
     }
     for (int i = 0; i < count - 1; i++)
         atomic_fetch_add(&workers[i].jobs, 1);
-    wake_sleepers();
+    for (int i = 0; i < count - 1; i++)
+        wake_sleepers(&workers[i].between_jobs);
 }
 
 typedef struct lent_job {
@@ -284,12 +291,11 @@ bool ar_pool_is_ready(int threads)
 /* A forked child has none of the workers, and their locks may have been held. */
 static void forget_workers(void)
 {
-    pool.owner = pool.sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool.wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool.owner = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool.within_calls = (bedroom){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     for (; pool.started > 0; pool.started--)
         atomic_store(&workers[pool.started - 1].is_awake, false);
     pool.is_forked = true;
-    atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.finished.arrived, 0);
 }
 
@@ -307,13 +313,20 @@ void ar_pool_enter(void)
     pthread_mutex_unlock(&pool.owner);
 }
 
+static void join(worker *ended)
+{
+    pthread_join(ended->thread, NULL);
+    pthread_cond_destroy(&ended->between_jobs.wake);
+    pthread_mutex_destroy(&ended->between_jobs.lock);
+}
+
 void ar_pool_leave(void)
 {
     pthread_mutex_lock(&pool.owner);
     if (--pool.users == 0) {
         post_job(NULL, NULL, pool.started + 1);
         for (; pool.started > 0; pool.started--)
-            pthread_join(workers[pool.started - 1].thread, NULL);
+            join(&workers[pool.started - 1]);
     }
     pthread_mutex_unlock(&pool.owner);
 }
