@@ -125,7 +125,9 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     task->tokens = scan->count;
     task->has_few_tokens = scan->count <= FEW_TOKENS && scan->longest <= FEW_STEPS;
     task->ns = loop_ns(&loop->profile, scan);
-    task->step_ns = task->ns / (double)ar_max(1, ar_times(scan->longest, scan->groups));
+    int64_t recurrences = ar_max(1, planned->loop->stages.count / 2); /* each has its barriers */
+    task->step_ns =
+        task->ns / (double)ar_max(1, ar_times(scan->longest, scan->groups)) / (double)recurrences;
     task->group_rows = scan->groups ? ar_divide_up(scan->batch, scan->groups) : 0;
     task->chunk_rows = ar_min(ar_max(chunk_target(&loop->profile), task->group_rows),
                               ar_times(task->group_rows, scan->longest));

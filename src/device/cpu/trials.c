@@ -44,7 +44,8 @@ trial_turn ar_begin_turn(team_trials *trials, int64_t work_ns, int team_size)
         SET(trials->work_ns, work_ns);
         start_round(trials, 0, 1, 0);
     }
-    int64_t window = ar_max(SHORTEST_WINDOW, ar_min(WINDOW_NS / (work_ns + 1), LONGEST_WINDOW));
+    int64_t call_ns = work_ns / team_size + 1;
+    int64_t window = ar_max(SHORTEST_WINDOW, ar_min(WINDOW_NS / call_ns, LONGEST_WINDOW));
     int64_t pause = window << 2 * (GET(trials->losses) + 1);
     int calls = GET(trials->calls);
     if (calls >= pause + 2 * window) {
