@@ -174,10 +174,43 @@ TEST(options_of_the_built_in_cells_are_refused)
     }
 }
 
+typedef struct sum_count {
+    bool in_recurrence;
+    int sums[2]; /* outside and inside */
+} sum_count;
+
+static void count_sums(void *context, const char *line)
+{
+    sum_count *count = context;
+    if (strstr(line, "hoisted") || strstr(line, "step by step"))
+        count->in_recurrence = !strstr(line, "hoisted");
+    count->sums[count->in_recurrence] += strstr(line, "= sum(") != NULL;
+}
+
+TEST(only_a_reduction_that_feeds_back_stays_in_the_recurrence)
+{
+    static const char cell[] = "function cell(X[N, H], S[N, H], R[H, H]) -> (Y, S') {\n"
+                               "    Before = X / row_sum(X);\n"
+                               "    New = tanh(Before + linear(S, R));\n"
+                               "    S' = New / row_sum(New);\n"
+                               "    Y = S' / row_sum(S' * S');\n"
+                               "}";
+    anyrnn_layer *layer;
+    ASSERT_OK(create(cell, (anyrnn_layer_options){.input_size = 5, .hidden_size = 5}, &layer));
+    sum_count count = {0};
+    anyrnn_call call = {.size = sizeof call, .steps = 3, .batch = 2};
+    anyrnn_report report = {.size = sizeof report, .print = count_sums, .context = &count};
+    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    assert_int_equal(count.sums[0], 2);
+    assert_int_equal(count.sums[1], 1);
+    anyrnn_layer_destroy(layer);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_lstm_in_tile_equals_the_reference),
+        cmocka_unit_test(only_a_reduction_that_feeds_back_stays_in_the_recurrence),
         cmocka_unit_test(the_layer_describes_its_cell),
         cmocka_unit_test(a_cell_can_count_without_parameters),
         cmocka_unit_test(functions_that_are_no_cells_are_refused),

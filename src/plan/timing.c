@@ -1,7 +1,8 @@
 /* timing.c: orders the members of a loop into stages and phases.
  *
- * Products go as early as they can, and into a wide stage unless they are on a cycle: that is the
- * hoisting. Arithmetic then sinks towards its users, so that it fuses with them. */
+ * Products and reductions go as early as they can, and into a wide stage unless they are on a
+ * cycle: that is the hoisting. Arithmetic then sinks towards its users, so that it fuses with them.
+ */
 #include "plan/planner.h"
 
 #include <limits.h>
@@ -80,6 +81,12 @@ static void absorb_product(const planner *pass, const node *sum)
     }
 }
 
+/* Within a recurrence, a reduction would make threads that share a row meet in every step. */
+static bool is_plain_arithmetic(const node *of)
+{
+    return of->op == OP_MAP && of->is.function != FN_SUM && of->is.function != FN_MAX;
+}
+
 static void time_early(const planner *pass, const node *of, int cycle_stage)
 {
     member *self = member_of(pass, of);
@@ -87,7 +94,7 @@ static void time_early(const planner *pass, const node *of, int cycle_stage)
     int stage = ready.stage;
     if (self->role == ROLE_COMPUTED && cycle_stage)
         stage = cycle_stage;
-    else if (of->op != OP_MAP)
+    else if (!is_plain_arithmetic(of))
         stage = even_from(stage);
     int phase = stage == ready.stage ? ready.phase : 0;
     if (ar_is_sink(of))
@@ -103,11 +110,11 @@ static void time_late(const planner *pass, const node *of)
     member *self = member_of(pass, of);
     moment deadline = self->deadline;
     bool is_load = of->op == OP_READ || of->op == OP_RANDOM || self->role == ROLE_SHIFTED;
-    bool is_arithmetic = of->op == OP_MAP && !self->product;
+    bool sinks = is_plain_arithmetic(of) && !self->product;
     bool is_used = deadline.stage != INT_MAX;
     if (is_used && is_load) {
         self->at = (moment){deadline.stage & ~1, BEFORE_ALL};
-    } else if (is_used && is_arithmetic) {
+    } else if (is_used && sinks) {
         if (self->at.stage % 2 == 0 && deadline.stage > self->at.stage)
             self->at = (moment){deadline.stage, 0};
         if (deadline.stage == self->at.stage && deadline.phase != ANY_PHASE)
