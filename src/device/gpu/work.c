@@ -12,8 +12,9 @@ int ar_batch_class(int64_t steps, int64_t batch)
     int power = 1;
     while (power < batch && power < LARGEST)
         power *= 2;
-    int between = power / 4 * 3;
-    return batch <= between && between > 0 ? between : power;
+    /* A team multiplies all its rows, real or not, so larger batches get finer classes. */
+    int grain = power > 16 ? power / 8 : (int)ar_max(1, power / 4);
+    return (int)ar_round_up(ar_max(1, ar_min(batch, LARGEST)), grain);
 }
 
 static void list_buffers(gpu_work *work)
