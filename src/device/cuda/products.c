@@ -66,7 +66,7 @@ static bool is_small_outer(const gpu_call *run, gpu_product sizes)
 
 int64_t ar_blas_bytes(const gpu_call *run, const gpu_job *job, bool is_step)
 {
-    enum { SPLITS = 16 };
+    enum { SPLITS = 16, DEEP = 512 };
     if (job->kind == JOB_STRIDED_PRODUCT)
         return MOST_WORKSPACE;
     if (job->kind != JOB_PRODUCT)
@@ -76,7 +76,10 @@ int64_t ar_blas_bytes(const gpu_call *run, const gpu_job *job, bool is_step)
     int64_t height =
         job->product.is_outer ? job->product.depth : ar_product_rows(run, job, is_step).count;
     int64_t bytes = ar_times(ar_times(height, job->product.width), sizeof(float));
-    int64_t most = job->product.is_outer ? MOST_OUTER_WORKSPACE : is_step ? MOST_WORKSPACE : 0;
+    bool has_few_rows = job->product.depth >= DEEP && bytes <= MOST_WORKSPACE / 8;
+    int64_t most = job->product.is_outer     ? MOST_OUTER_WORKSPACE
+                   : is_step || has_few_rows ? MOST_WORKSPACE
+                                             : 0;
     return 2 * bytes <= most ? ar_max(LEAST_WORKSPACE, ar_min(SPLITS * bytes, most))
                              : LEAST_WORKSPACE;
 }

@@ -3,12 +3,17 @@
 
 enum { ROW_KERNEL_THREADS = 256, ROW_KERNEL_VECTOR = 4 };
 
-gpu_job *ar_add_job(loop_builder *build, job_kind kind, output_set wanted)
+gpu_job *ar_append_job(loop_builder *build, gpu_job job)
 {
     job_list *jobs = build->body ? build->body : &build->work->jobs;
-    gpu_job job = {kind, wanted, build->task, .a = {NONE}, .b = {NONE}, .c = {NONE}};
     AR_APPEND(build->scope, *jobs, job);
     return &jobs->items[jobs->count - 1];
+}
+
+gpu_job *ar_add_job(loop_builder *build, job_kind kind, output_set wanted)
+{
+    return ar_append_job(
+        build, (gpu_job){kind, wanted, build->task, .a = {NONE}, .b = {NONE}, .c = {NONE}});
 }
 
 gpu_section *ar_new_section(loop_builder *build, const plan_stage *stage)

@@ -130,6 +130,7 @@ typedef struct loop_builder {
 /* loop.c */
 void ar_add_loop(gpu_work *work, const plan_task *task, int abreast);
 gpu_job *ar_add_job(loop_builder *build, job_kind kind, output_set wanted);
+gpu_job *ar_append_job(loop_builder *build, gpu_job job);
 /* Launches the open section if it has anything to do, and opens another. */
 void ar_close_section(loop_builder *build);
 void ar_add_instructions(loop_builder *build, const plan_step *fused);

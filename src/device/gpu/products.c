@@ -46,9 +46,8 @@ static gpu_view matrix_view(loop_builder *build, plan_array matrix, output_set w
     }
     copy.home = HOME_SCRATCH;
     copy.type = work->program->operand;
-    copy.pitch = matrix.pitch;
     gpu_job job = {JOB_CONVERT, wanted,      build->task,
-                   .a = whole,  .b = {NONE}, .c = {ar_add_array(work, copy), 0, copy.pitch}};
+                   .a = whole,  .b = {NONE}, .c = {ar_add_array(work, copy), 0, matrix.pitch}};
     AR_APPEND(build->scope, work->jobs, job);
     return job.c;
 }
@@ -67,21 +66,26 @@ static int find_adjacent_terms(const loop_builder *build, const plan_step *step,
     return end;
 }
 
-/* One step has too few rows to fill the GPU with tiles, and without tensor cores cuBLAS seldom
- * makes up for that. So the depth is cut into parts, whose results the next kernel adds up. */
+/* One step has too few rows to fill the GPU with tiles, and cuBLAS seldom makes up for that. So the
+ * depth is cut into parts, whose results the next kernel adds up. Tensor cores gain only from deep
+ * parts, and only from aligned ones, since parts are not padded. */
 static int count_parts(const loop_builder *build, const plan_step *step, int64_t columns)
 {
-    enum { TILE_ROWS = 64, TILE_COLUMNS = 128, LEAST_DEPTH = 128 };
+    enum { TILE_ROWS = 64 };
     const gpu_program *program = build->work->program;
-    if (!build->body || ar_uses_tensor_cores(program))
+    if (!build->body || ar_needs_padding(build, columns))
         return 1;
+    bool is_plain = !ar_uses_tensor_cores(program);
+    int64_t tile_columns = is_plain ? 128 : 32;
+    int64_t least_depth = is_plain ? 128 : 1024;
     int64_t depth;
     find_adjacent_terms(build, step, 0, &depth);
     int64_t tiles =
-        ar_divide_up(ar_max(1, build->scan.batch), TILE_ROWS) * ar_divide_up(columns, TILE_COLUMNS);
+        ar_divide_up(ar_max(1, build->scan.batch), TILE_ROWS) * ar_divide_up(columns, tile_columns);
     int parts = 1;
-    while (parts < MOST_PRODUCT_PARTS && depth / parts / 2 >= LEAST_DEPTH &&
-           tiles * parts <= program->target->processors)
+    while (parts < MOST_PRODUCT_PARTS && depth / parts / 2 >= least_depth &&
+           tiles * parts <= program->target->processors &&
+           (is_plain || depth % (16 * (int64_t)parts) == 0))
         parts *= 2;
     return parts;
 }
@@ -123,15 +127,14 @@ static void multiply_run(loop_builder *build, const plan_step *step, result_run 
         gpu_job job = multiply_terms(build, step, run, t, (span){0, depth / parts});
         job.product.parts = parts;
         job.product.part_columns = run.part_columns;
-        if (build->pads)
+        if (build->pads && parts == 1)
             ar_pad_product(build->work, &job,
                            operand_copy(build, step->terms.items[end - 1].value)->ends_row,
                            run.ends_row);
-        *ar_add_job(build, JOB_PRODUCT, step->wanted) = job;
-        if (depth % parts == 0)
-            continue;
-        job = multiply_terms(build, step, run, t, (span){depth - depth % parts, depth % parts});
-        *ar_add_job(build, JOB_PRODUCT, step->wanted) = job;
+        ar_append_job(build, job);
+        span rest = {depth - depth % parts, depth % parts};
+        if (rest.count > 0)
+            ar_append_job(build, multiply_terms(build, step, run, t, rest));
     }
 }
 
