@@ -13,32 +13,12 @@ static layer_case long_case(void)
                         .seed = 1};
 }
 
-static void count_recurrences(void *count, const char *line)
-{
-    *(int *)count += strstr(line, ": recurrence: ") != NULL;
-}
-
-static void assert_chunked(const anyrnn_layer *layer, layer_case spec)
-{
-    int recurrences = 0;
-    anyrnn_call call = {
-        .size = sizeof call, .steps = (int64_t)spec.steps, .batch = (int64_t)spec.batch};
-    anyrnn_report report = {
-        .size = sizeof report, .print = count_recurrences, .context = &recurrences};
-    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
-    assert_true(recurrences >= 4);
-}
+enum { FEWEST_CHUNKS = 4 };
+static const char recurrence_job[] = ": recurrence: ";
 
 static void assert_solved_under(const char *schedules, layer_case spec)
 {
-    anyrnn_device *device = open_gpu((anyrnn_device_options){.schedules = schedules});
-    layer_problem *problem = problem_create(spec);
-    anyrnn_layer *layer = create_layer(problem, device);
-    assert_chunked(layer, spec);
-    assert_layer_solves(layer, problem);
-    anyrnn_layer_destroy(layer);
-    problem_destroy(problem);
-    anyrnn_device_close(device);
+    assert_solved_with(schedules, spec, recurrence_job, FEWEST_CHUNKS);
 }
 
 TEST(scratch_holds_less_than_the_gates_of_all_steps)
@@ -85,6 +65,15 @@ TEST(two_phases_in_both_directions)
     assert_solved_under("grid", spec);
 }
 
+/* Each chunk's launch finds the words that the one before it left. */
+TEST(tagged_words_of_an_earlier_chunk_are_not_taken)
+{
+    layer_case spec = long_case();
+    spec.options.hidden_size = 160;
+    spec.batch = 2 * (size_t)gpu_attribute(CUDA_PROCESSORS);
+    assert_solved_with("grid", spec, " tagged", FEWEST_CHUNKS);
+}
+
 TEST(sixteen_bits)
 {
     layer_case spec = long_case();
@@ -120,7 +109,7 @@ TEST(a_sixteen_bit_gradient_is_rounded_only_when_it_is_whole)
                                     .biases = ANYRNN_NO_BIAS};
     anyrnn_layer *layer = NULL;
     ASSERT_OK(anyrnn_layer_create(device, &options, &layer, &test_error));
-    assert_chunked(layer, spec);
+    assert_true(count_plan_lines(layer, spec, recurrence_job) >= FEWEST_CHUNKS);
     uint16_t *parameters = filled(&heap, weights, 0);
     uint16_t *given = filled(&heap, tokens * HIDDEN, ONE);
     uint16_t *sums = filled(&heap, weights, ONE);
@@ -152,6 +141,7 @@ int main(void)
         cmocka_unit_test(states_and_gradients_cross_from_chunk_to_chunk),
         cmocka_unit_test(stacked_layers_in_reverse_with_dropout),
         cmocka_unit_test(two_phases_in_both_directions),
+        cmocka_unit_test(tagged_words_of_an_earlier_chunk_are_not_taken),
         cmocka_unit_test(sixteen_bits),
         cmocka_unit_test(a_sixteen_bit_gradient_is_rounded_only_when_it_is_whole),
     };

@@ -1,8 +1,6 @@
 /* test_padding.c: large 16-bit products of odd sizes, which the device pads for tensor cores. */
 #include "gpu.h"
 
-#include <string.h>
-
 /* The wide input makes the loops large enough, and then all their products are padded. */
 static layer_case odd_case(anyrnn_cell cell)
 {
@@ -13,26 +11,9 @@ static layer_case odd_case(anyrnn_cell cell)
         .seed = 1};
 }
 
-static void count_paddings(void *count, const char *line)
-{
-    *(int *)count += strstr(line, ": pad terms") != NULL;
-}
-
 static void assert_padded_and_solved(const char *schedules, layer_case spec)
 {
-    anyrnn_device *device = open_gpu((anyrnn_device_options){.schedules = schedules});
-    layer_problem *problem = problem_create(spec);
-    anyrnn_layer *layer = create_layer(problem, device);
-    int paddings = 0;
-    anyrnn_call call = {
-        .size = sizeof call, .steps = (int64_t)spec.steps, .batch = (int64_t)spec.batch};
-    anyrnn_report report = {.size = sizeof report, .print = count_paddings, .context = &paddings};
-    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
-    assert_true(paddings > 0);
-    assert_layer_solves(layer, problem);
-    anyrnn_layer_destroy(layer);
-    problem_destroy(problem);
-    anyrnn_device_close(device);
+    assert_solved_with(schedules, spec, ": pad terms", 1);
 }
 
 TEST(around_a_resident_kernel)
@@ -66,7 +47,7 @@ TEST(in_each_chunk)
     spec.options.input_size = 125;
     spec.steps = 65;
     spec.batch = 64 * (size_t)gpu_attribute(CUDA_PROCESSORS);
-    assert_padded_and_solved(NULL, spec);
+    assert_solved_with(NULL, spec, ": pad terms", 4);
 }
 
 int main(void)

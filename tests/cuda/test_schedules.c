@@ -146,12 +146,34 @@ TEST(a_deep_product_of_few_rows_is_right_step_by_step)
                               .batch = 2});
 }
 
-/* One row of terms doesn't fill its last cache line, and is delivered in one go. */
-TEST(a_grid_with_a_single_row_leaves_no_copy_in_flight)
+/* On tensor cores, only the backward pass is deep enough, and only if its parts are aligned. */
+TEST(a_deep_product_of_few_rows_is_right_on_tensor_cores)
+{
+    layer_case spec = {
+        .options = {.type = ANYRNN_FLOAT16, .input_size = 2}, .steps = 3, .batch = 2};
+    for (spec.options.hidden_size = 512; spec.options.hidden_size <= 516;
+         spec.options.hidden_size += 2)
+        assert_solved_under("steps", spec);
+}
+
+/* Halves of words, padding between rows, and a last member with fewer columns. */
+TEST(a_grid_tags_few_terms_and_counts_many)
+{
+    layer_case spec = {.options = {.type = ANYRNN_FLOAT16, .input_size = 2, .hidden_size = 301},
+                       .steps = 4,
+                       .batch = 5};
+    assert_solved_with("grid", spec, " tagged", 1);
+    spec.options.type = ANYRNN_FLOAT32;
+    spec.batch = 8 * (size_t)gpu_attribute(CUDA_PROCESSORS);
+    assert_solved_with("grid", spec, "threads=256 (", 1);
+}
+
+/* The backward pass has too many terms for tags, and too few rows to deliver them in two parts. */
+TEST(a_grid_with_few_rows_leaves_no_copy_in_flight)
 {
     assert_solved_under(
         "grid",
-        (layer_case){.options = {.input_size = 2, .hidden_size = 256}, .steps = 2, .batch = 1});
+        (layer_case){.options = {.input_size = 2, .hidden_size = 400}, .steps = 2, .batch = 3});
 }
 
 TEST(an_unknown_schedule_is_refused)
@@ -241,7 +263,9 @@ int main(void)
         cmocka_unit_test(no_schedule_hangs_on_nan),
         cmocka_unit_test(a_call_that_fits_no_schedule_is_refused),
         cmocka_unit_test(a_deep_product_of_few_rows_is_right_step_by_step),
-        cmocka_unit_test(a_grid_with_a_single_row_leaves_no_copy_in_flight),
+        cmocka_unit_test(a_deep_product_of_few_rows_is_right_on_tensor_cores),
+        cmocka_unit_test(a_grid_tags_few_terms_and_counts_many),
+        cmocka_unit_test(a_grid_with_few_rows_leaves_no_copy_in_flight),
         cmocka_unit_test_teardown(an_unknown_schedule_is_refused, restore_environment),
         cmocka_unit_test_teardown(the_choice_keeps_to_the_limits_of_the_device,
                                   restore_environment),

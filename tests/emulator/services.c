@@ -82,6 +82,21 @@ static unsigned read_counter(const unsigned *global)
     return *global;
 }
 
+/* It wakes nobody, so that senders get as far ahead of readers as they can. */
+static void publish(unsigned long long *global, unsigned long long value)
+{
+    REQUIRE((uintptr_t)global % sizeof value == 0, "a word published at %p is misaligned",
+            (void *)global);
+    emulator_require_memory("a published word", global, sizeof value);
+    *global = value;
+    vain_wakings = 0;
+}
+
+static void yield(void)
+{
+    wait_among(&pollers, "poll");
+}
+
 bool wake_pollers(void)
 {
     vain_wakings = pollers ? vain_wakings + 1 : 0;
@@ -116,6 +131,8 @@ const kernel_services services = {
     .mma = mma,
     .raise_counter = raise_counter,
     .read_counter = read_counter,
+    .publish = publish,
+    .yield = yield,
     .start_copy = start_copy,
     .finish_copies = finish_copies,
     .create_bell = create_bell,

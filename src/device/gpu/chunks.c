@@ -7,7 +7,7 @@
 enum {
     FEWEST_CHUNKS = 4,
     MOST_CHUNKS = 16,
-    FEWEST_CHUNK_STEPS = 16,
+    FEWEST_CHUNK_STEPS = 16,        /* the tags of exchange.cuh need 4 */
     SMALL_SCRATCH_BYTES = 512 << 10 /* for each multiprocessor */
 };
 

@@ -2,14 +2,15 @@
  * that packs the matrices for those. See exchange.cuh and product.cuh. */
 #include "device/gpu/printer.h"
 
-int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent)
+int ar_add_mailbox(printer *out, int copies, int rows, int64_t filled, int64_t pitch)
 {
     gpu_schedule schedule = out->kernel->layout.schedule;
     copies = schedule == SCHEDULE_CLUSTER ? 2 : schedule == SCHEDULE_GRID ? 1 : copies;
     bool is_opencl = ar_is_opencl(out->build->work->program);
-    bytes = ar_round_up(bytes, is_opencl ? 32 : out->has_products ? CACHE_LINE : 16);
-    AR_PRINT(out, setup, "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %" PRId64 ");\n",
-             out->mailboxes, out->mailbox_bytes, bytes, copies, sent);
+    int64_t bytes = ar_round_up(rows * pitch, is_opencl ? 32 : out->has_products ? CACHE_LINE : 16);
+    AR_PRINT(out, setup,
+             "MAILBOX(m%d, %" PRId64 ", %" PRId64 ", %d, %d, %" PRId64 ", %" PRId64 ");\n",
+             out->mailboxes, out->mailbox_bytes, bytes, copies, rows, filled, pitch);
     out->mailbox_bytes += (is_opencl ? 0 : CACHE_LINE) + copies * bytes; /* with its bells */
     return out->mailboxes++;
 }
@@ -67,7 +68,7 @@ static void exchange_parts(printer *out, int_list reductions)
     int64_t bytes = (int64_t)reductions.count * layout->rows * layout->members *
                     ar_divide_up(layout->lanes, warp_of(out)) *
                     ar_type_bytes(out->build->work->program->real);
-    int mailbox = ar_add_mailbox(out, bytes, 2, bytes);
+    int mailbox = ar_add_mailbox(out, 2, 1, bytes, bytes);
     for (int i = 0; i < reductions.count; i++)
         AR_PRINT(out, body, "PUT_PART(m%d, %d, v%d);\n", mailbox, i,
                  values[reductions.items[i]].name);
@@ -144,8 +145,7 @@ static int print_warp_product(printer *out, const resident_product *product)
     const gpu_layout *layout = &out->kernel->layout;
     const plan_step *step = product->step;
     product_sizes sizes = ar_product_sizes(out->build, layout, product);
-    int number =
-        ar_add_mailbox(out, layout->rows * sizes.term_pitch, 1, layout->rows * sizes.depth_bytes);
+    int number = ar_add_mailbox(out, 1, layout->rows, sizes.depth_bytes, sizes.term_pitch);
     declare_product(out, number, product, sizes);
 
     put_terms(out, step, number, sizes.term_pitch);

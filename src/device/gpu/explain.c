@@ -37,8 +37,9 @@ static void append_schedule(text_line *line, const gpu_job *job)
 {
     const gpu_layout *layout = job->kernel ? &job->kernel->layout : NULL;
     if (layout)
-        ar_append_text(line, "%s blocks=%d rows=%d threads=%d", schedule_names[layout->schedule],
-                       layout->members, layout->rows, layout->threads);
+        ar_append_text(line, "%s blocks=%d rows=%d threads=%d%s", schedule_names[layout->schedule],
+                       layout->members, layout->rows, layout->threads,
+                       layout->has_tags ? " tagged" : "");
     else
         ar_append_text(line, "%s launches=%d", schedule_names[SCHEDULE_STEPS], job->body.count);
     for (int j = 0; j < job->body.count; j++) {

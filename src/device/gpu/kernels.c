@@ -217,7 +217,7 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
     int64_t office_bytes = 0;
     if (draft->offices != NONE)
         build->work->arrays.items[draft->offices].pitch = office_bytes =
-            CACHE_LINE + 2 * out.mailbox_bytes;
+            CACHE_LINE + (draft->kernel->layout.has_tags ? 4 : 2) * out.mailbox_bytes;
 
     const gpu_layout *layout = &draft->kernel->layout;
     const char *meeting = out.mailboxes > 0 ? "MEET();\n" : "";
@@ -225,12 +225,12 @@ void ar_print_kernel(const loop_builder *build, const kernel_draft *draft)
         &out, ar_format(out.scope,
                         "enum { SCHEDULE = %s, THREADS = %d, LANES = %d, VECTOR = %d, ROWS = %d, "
                         "MEMBERS = %d,\nMAILBOX_BYTES = %" PRId64 ", OFFICE_BYTES = %" PRId64
-                        ", FORM = %s };\n"
+                        ", TAGS = %d, FORM = %s };\n"
                         "TAKE_SEAT(%s);\n%s%s%s%s",
                         schedules[layout->schedule], layout->threads, layout->lanes, layout->vector,
                         layout->rows, layout->members, out.mailbox_bytes, office_bytes,
-                        forms[build->scan.form], offices, ar_text(out.setup), meeting, loops,
-                        "LEAVE();\n"));
+                        layout->has_tags, forms[build->scan.form], offices, ar_text(out.setup),
+                        meeting, loops, "LEAVE();\n"));
     if (draft->packer)
         ar_print_packer(build, draft);
 }

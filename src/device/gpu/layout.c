@@ -10,6 +10,7 @@ enum {
     TILE = 16,
     MOST_ROWS = 64,
     MOST_OWNED = 16,             /* columns of a value in one thread of a team with products */
+    MOST_TAGGED_WORDS = 16,      /* that a thread has in flight */
     SPILLING_CYCLES = 100000000, /* too few registers: only if nothing else is allowed */
     SPARE_REGISTERS = 44         /* for addresses, counters and the terms in flight */
 };
@@ -76,7 +77,7 @@ product_sizes ar_product_sizes(const loop_builder *build, const gpu_layout *layo
         (int64_t)(tiling.chunks - tiling.kept) * tiling.tiles * 32 * layout->threads;
     int pass = (int)ar_max(1, tiling.batch) * (ar_uses_tensor_cores(program) ? 8 : 1);
     sizes.early_rows =
-        layout->schedule != SCHEDULE_GRID
+        layout->schedule != SCHEDULE_GRID || layout->has_tags
             ? layout->rows
             : (int)ar_min(layout->rows, ar_round_up(ar_divide_up(layout->rows, 4), pass));
     return sizes;
@@ -162,6 +163,10 @@ static double exchange_cycles(const gpu_layout *layout, int64_t bytes)
     double barriers = 0.3 * layout->threads;
     if (layout->schedule == SCHEDULE_CLUSTER)
         return barriers + 310 + 7 * layout->members + 0.12 * (double)bytes;
+    if (layout->has_tags && bytes / 4 > (int64_t)MOST_TAGGED_WORDS * layout->threads)
+        return INFINITY;
+    if (layout->has_tags)
+        return barriers + 1000 + 7 * layout->members + 0.085 * (double)bytes;
     if (layout->schedule == SCHEDULE_GRID)
         return barriers + 2100 + 7 * layout->members + 0.04 * (double)bytes;
     return barriers;
@@ -232,6 +237,21 @@ static int64_t shared_bytes_of(const gpu_layout *layout, product_sizes sizes)
            sizes.sum_bytes + sizes.spare_bytes;
 }
 
+/* What a product needs beside its weights: its sums and terms, or before that the tagged words.
+ * Some of the arithmetic's registers are idle meanwhile, for each of a thread's columns. */
+static int working_registers(const search *find, const gpu_layout *layout, product_sizes sizes,
+                             product_tiling tiling)
+{
+    enum { FREE_TAGGED_WORDS = 6, IDLE_TEMPORARIES = 4 };
+    int sum_words =
+        ar_uses_tensor_cores(find->program) ? 4 : (int)ar_type_bytes(find->program->real) / 2;
+    int64_t tagged =
+        layout->has_tags ? ar_divide_up(layout->rows * sizes.depth_bytes / 4, layout->threads) : 0;
+    int64_t needed = ar_max((int64_t)tiling.batch * (tiling.tiles * sum_words + 4),
+                            2 * (tagged - FREE_TAGGED_WORDS));
+    return (int)ar_max(0, needed - (int64_t)IDLE_TEMPORARIES * owned_columns(layout, sizes.width));
+}
+
 static product_tiling tiling_across(const search *find, const gpu_layout *layout,
                                     product_sizes sizes, int across, int registers)
 {
@@ -243,9 +263,7 @@ static product_tiling tiling_across(const search *find, const gpu_layout *layout
     tiling.batch = (int)ar_max(1, ar_min(ar_min(groups, 4), 8 / tiling.tiles));
     while (groups % tiling.batch != 0)
         tiling.batch--;
-    int sum_words =
-        ar_uses_tensor_cores(find->program) ? 4 : (int)ar_type_bytes(find->program->real) / 2;
-    registers -= tiling.batch * (tiling.tiles * sum_words + 4);
+    registers -= working_registers(find, layout, sizes, tiling);
     tiling.kept = registers < 0 ? NONE : (int)ar_min(tiling.chunks, registers / (8 * tiling.tiles));
     return tiling;
 }
@@ -274,7 +292,8 @@ static double tile_product(const search *find, const gpu_layout *layout, residen
     return best;
 }
 
-/* A cluster's members stay within a step of each other only if each has something to send. */
+/* Without a counter, members stay within a step of each other only if each has something to send.
+ */
 static bool all_members_send(const search *find, const gpu_layout *layout)
 {
     bool sends = find->profile.reductions > 0;
@@ -302,8 +321,8 @@ static double step_cycles(const search *find, const gpu_layout *layout)
                  (int)ar_min(255, 65536 / layout->threads) - SPARE_REGISTERS -
                      owned * words * (profile->held_values + profile->instructions / 3) -
                      words * parts_read / 3};
-    if (owned > MOST_OWNED ||
-        (layout->schedule == SCHEDULE_CLUSTER && !all_members_send(find, layout)))
+    if (owned > MOST_OWNED || ((layout->schedule == SCHEDULE_CLUSTER || layout->has_tags) &&
+                               !all_members_send(find, layout)))
         return INFINITY;
     double accesses = (double)layout->rows * owned / layout->vector; /* to memory, for each value */
     double cycles = 100 + (48 + 1.5 * accesses) * profile->moved_values + 12 * parts_read +
@@ -370,8 +389,11 @@ static void try_teams(search *find, int threads)
         if (target->allows[SCHEDULE_CLUSTER] && members <= LARGEST_CLUSTER)
             try_team(find, layout, target->clusters[members]);
         layout.schedule = SCHEDULE_GRID;
-        if (target->allows[SCHEDULE_GRID] && target->cooperates)
-            try_team(find, layout, target->processors / members);
+        if (!target->allows[SCHEDULE_GRID] || !target->cooperates)
+            continue;
+        try_team(find, layout, target->processors / members);
+        layout.has_tags = true;
+        try_team(find, layout, target->processors / members);
     }
 }
 
@@ -379,7 +401,7 @@ static void try_teams(search *find, int threads)
  */
 static double stepwise_cycles(const search *find)
 {
-    enum { LAUNCH = 6000, PLAIN_PRODUCT_START = 8000, BYTES_A_CYCLE = 14 };
+    enum { LAUNCH = 6000, PRODUCT_START = 4000, BYTES_A_CYCLE = 14 };
     const gpu_program *program = find->program;
     double processors = program->target->processors;
     double batch = find->build->scan.batch;
@@ -392,7 +414,7 @@ static double stepwise_cycles(const search *find)
         product_sizes sizes =
             ar_product_sizes(find->build, &(gpu_layout){.members = 1}, &find->products[p]);
         double elements = (double)(sizes.results * sizes.width) * (double)sizes.depth_bytes / bytes;
-        cycles += 2 * LAUNCH + is_plain * PLAIN_PRODUCT_START +
+        cycles += 2 * LAUNCH + (1 + is_plain) * PRODUCT_START +
                   elements * (batch / rate + bytes / (2 * BYTES_A_CYCLE)) / processors;
     }
     return cycles;

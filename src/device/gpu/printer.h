@@ -66,7 +66,8 @@ void ar_print_final(printer *out, source_text *to, const plan_step *step);
 void ar_print_carry(printer *out, source_text *to, int state, bool stores);
 
 /* exchanges.c */
-int ar_add_mailbox(printer *out, int64_t bytes, int copies, int64_t sent);
+/* For rows of `filled` bytes, `pitch` apart. */
+int ar_add_mailbox(printer *out, int copies, int rows, int64_t filled, int64_t pitch);
 /* Threads without rows sit out the arithmetic, but not this. `wait` is the statements that take the
  * delivery. */
 void ar_print_delivery(printer *out, int mailbox, const char *wait);

@@ -78,7 +78,7 @@ int ar_print_quad_product(printer *out, const resident_product *product)
     int64_t pitch = 4 * ar_depth_in_quads(out->build, product->step);
     int64_t bytes =
         out->kernel->layout.rows * pitch * ar_type_bytes(out->build->work->program->real);
-    int mailbox = ar_add_mailbox(out, bytes, 1, bytes);
+    int mailbox = ar_add_mailbox(out, 1, 1, bytes, bytes);
     int number = declare_product(out, product, pitch);
     print_terms(out, product->step, "true",
                 ar_format(out->scope, "OUTBOX(m%d) + at.row * %" PRId64, mailbox, pitch));

@@ -157,6 +157,7 @@ typedef struct gpu_layout {
     int threads, lanes, vector, rows, members;
     bool has_strips; /* every value's slice is lanes * vector, and the members never meet */
     int64_t teams;   /* at most */
+    bool has_tags;   /* a grid does without its counter; see exchange.cuh */
 } gpu_layout;
 
 typedef enum kernel_span {

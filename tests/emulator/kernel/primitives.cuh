@@ -185,6 +185,21 @@ DEVICE u32 read_counter(const u32 *global)
     return emulator.read_counter(global);
 }
 
+DEVICE void publish(u64 *global, u64 value)
+{
+    emulator.publish(global, value);
+}
+
+DEVICE u64 poll(const u64 *global)
+{
+    return *(const volatile u64 *)global;
+}
+
+DEVICE void yield()
+{
+    emulator.yield();
+}
+
 DEVICE void start_copy(packet *shared, const packet *global)
 {
     emulator.start_copy(shared, global);

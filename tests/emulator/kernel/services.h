@@ -27,6 +27,8 @@ typedef struct kernel_services {
 
     void (*raise_counter)(unsigned *global);
     unsigned (*read_counter)(const unsigned *global);
+    void (*publish)(unsigned long long *global, unsigned long long value);
+    void (*yield)(void);
     void (*start_copy)(void *shared, const void *global);
     void (*finish_copies)(void);
 

@@ -11,21 +11,26 @@ enum schedule { BLOCK, CLUSTER, GRID };
 /* Mailboxes start on a line, since copies into any other place are several times slower. */
 enum { CACHE_LINE = 128 };
 
-/* A grid's team has an *office* in global memory: a line with a counter and where that stood after
- * the last launch, then two copies of each mailbox. */
+/* A grid's team has an *office* in global memory, which is cleared before a call's first chunk: a
+ * line with a counter and where that stood after the last launch, then two copies of each mailbox.
+ *
+ * A counter takes three trips to memory: to finish the pieces, to raise it, and to copy them. With
+ * TAGS there is one. Each word travels with the number of its round, so the copies are twice as
+ * large, and readers poll the words themselves. */
 template <class L> struct channel {
     char *office;
     u32 posted = 0; /* by all members together; it may wrap around */
+    static constexpr bool COUNTS = L::SCHEDULE == (int)GRID && !L::TAGS;
 
     DEVICE channel(const seat<L> &at, char *offices) : office(offices + at.team * L::OFFICE_BYTES)
     {
-        if (L::SCHEDULE == (int)GRID)
+        if (COUNTS)
             posted = ((u32 *)office)[1];
     }
 
     DEVICE void leave(const seat<L> &at) const
     {
-        if (L::SCHEDULE == (int)GRID && at.member == 0 && at.thread == 0)
+        if (COUNTS && at.member == 0 && at.thread == 0)
             ((u32 *)office)[1] = posted;
         if (L::SCHEDULE == (int)CLUSTER)
             meet();
@@ -42,10 +47,12 @@ template <class L> struct channel {
     }
 };
 
-/* A line with two bells and then COPIES of BYTES lie at PLACE in shared memory. SENT bytes arrive
- * in each round; the others stay 0. A sender is at most one round ahead of any reader. */
-template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
-    static constexpr int SCHEDULE = L::SCHEDULE;
+/* A line with two bells and then COPIES of BYTES lie at PLACE in shared memory. Each round brings
+ * ROWS of FILLED bytes, PITCH apart; the others stay 0. A sender is at most one round ahead of any
+ * reader. */
+template <class L, int PLACE, int BYTES, int COPIES, int ROWS, int FILLED, int PITCH>
+struct mailbox {
+    static constexpr int SCHEDULE = L::SCHEDULE, TAGS = L::TAGS, SENT = ROWS * FILLED;
     channel<L> &team;
     u32 round = 0;
     const char *arrived;
@@ -58,8 +65,19 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
 
     DEVICE char *outbox() const
     {
-        return SCHEDULE == GRID ? team.office + CACHE_LINE + 2 * PLACE + round % 2 * BYTES
-                                : inbox();
+        return SCHEDULE == GRID
+                   ? team.office + CACHE_LINE + (1 + TAGS) * (2 * PLACE + round % 2 * BYTES)
+                   : inbox();
+    }
+
+    /* Cleared memory has 0. An earlier chunk left its last two, which are above 2. */
+    DEVICE u32 tag() const { return round + 1; }
+
+    template <int COUNT> DEVICE void put_tagged(int offset, const u32 (&words)[COUNT]) const
+    {
+        UNROLLED
+        for (int i = 0; i < COUNT; i++)
+            publish((u64 *)(outbox() + 2 * offset) + i, (u64)tag() << 32 | words[i]);
     }
 
     DEVICE mailbox(channel<L> &shared) : team(shared)
@@ -96,7 +114,7 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
     DEVICE void post()
     {
         sync_block();
-        if (SCHEDULE == GRID && thread_index() == 0)
+        if (team.COUNTS && thread_index() == 0)
             raise_counter((u32 *)team.office);
     }
 
@@ -106,10 +124,51 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
             start_copy((packet *)inbox() + i, (const packet *)outbox() + i);
     }
 
-    /* In a grid, only the EARLY bytes are there before wait_for_rest. */
+    /* A thread asks for all its words at once, and then again for those that weren't there. */
+    DEVICE void take_tagged() const
+    {
+        constexpr int WORDS = SENT / 4, TAKEN = (WORDS + L::THREADS - 1) / L::THREADS;
+        u64 pairs[TAKEN];
+        UNROLLED
+        for (int i = 0; i < TAKEN; i++)
+            pairs[i] = (u64)(takes_word(i) ? ~tag() : tag()) << 32;
+        for (;; yield()) {
+            UNROLLED
+            for (int i = 0; i < TAKEN; i++)
+                if (pairs[i] >> 32 != tag())
+                    pairs[i] = poll((const u64 *)outbox() + place_of_word(i));
+            bool has_all = true;
+            UNROLLED
+            for (int i = 0; i < TAKEN; i++)
+                has_all &= pairs[i] >> 32 == tag();
+            if (has_all)
+                break;
+        }
+        UNROLLED
+        for (int i = 0; i < TAKEN; i++)
+            if (takes_word(i))
+                ((u32 *)inbox())[place_of_word(i)] = (u32)pairs[i];
+        sync_block();
+    }
+
+    static DEVICE bool takes_word(int i)
+    {
+        return (i + 1) * L::THREADS <= SENT / 4 || i * L::THREADS + thread_index() < SENT / 4;
+    }
+
+    static DEVICE int place_of_word(int i)
+    {
+        constexpr u32 ROW = FILLED / 4, GAP = (PITCH - FILLED) / 4;
+        u32 word = i * L::THREADS + thread_index();
+        return word + (ROW % L::THREADS == 0 ? i * L::THREADS : word) / ROW * GAP;
+    }
+
+    /* With a counter, only the EARLY bytes are there before wait_for_rest. */
     template <int EARLY = BYTES> DEVICE void wait()
     {
-        if constexpr (SCHEDULE == GRID) {
+        if constexpr (TAGS != 0) {
+            take_tagged();
+        } else if constexpr (SCHEDULE == GRID) {
             team.posted += L::MEMBERS;
             while (thread_index() == 0 &&
                    (int)(read_counter((u32 *)team.office) - team.posted) < 0) {
@@ -140,12 +199,19 @@ template <class L, int PLACE, int BYTES, int COPIES, int SENT> struct mailbox {
 /* ---- The terms of a product, as type T. Terms take whole multiples of 8 columns, ending in zeros.
  */
 
+/* Where a lane has half a word, the even lanes get their neighbours' halves too. */
+template <class T, int RUN> DEVICE run<T, RUN> in_whole_words(run<T, RUN> part)
+{
+    if constexpr (run<T, RUN>::BYTES == 2)
+        part.held.words[0] |= shuffle_xor(part.held.words[0], 1) << 16;
+    return part;
+}
+
 /* Gives each of the lanes that have parts of one packet the whole of it. */
 template <class T, int RUN> DEVICE packet gather_packet(run<T, RUN> part)
 {
     constexpr int BYTES = run<T, RUN>::BYTES, SHARERS = 16 / BYTES;
-    if constexpr (BYTES == 2)
-        part.held.words[0] |= shuffle_xor(part.held.words[0], 1) << 16;
+    part = in_whole_words(part);
     int first_lane = thread_index() % 32 / SHARERS * SHARERS;
     packet whole;
     UNROLLED
@@ -181,6 +247,12 @@ DEVICE void put_terms(Mailbox &box, int start, const C &own, const seat<L> &at,
             const packet packets[] = {gather_packet(run_from<T, RUN>(terms, i, own))...};
             box.template broadcast<16 / (RUN * ELEMENT)>(offset & ~15, PADDED * ELEMENT, packets,
                                                          has_them);
+        } else if constexpr (Mailbox::TAGS != 0) {
+            const run<T, RUN> runs[] = {in_whole_words(run_from<T, RUN>(terms, i, own))...};
+            UNROLLED
+            for (int t = 0; t < sizeof...(terms); t++)
+                if (has_them && offset % 4 == 0)
+                    box.put_tagged(offset + t * PADDED * ELEMENT, runs[t].held.words);
         } else {
             const run<T, RUN> runs[] = {run_from<T, RUN>(terms, i, own)...};
             UNROLLED
@@ -208,15 +280,18 @@ DEVICE void put_part(Mailbox &box, int reduction, real part, const seat<L> &at)
 {
     typedef parts<L> P;
     int index = P::first_of(reduction, at) + at.member * P::WARPS + at.lane / P::SHARERS;
-    if constexpr (Mailbox::SCHEDULE == CLUSTER) {
-        u32 words[sizeof(real) / 4];
-        UNROLLED
-        for (int i = 0; i < sizeof(real) / 4; i++)
-            words[i] = bits_of(part) >> 32 * i;
+    u32 words[sizeof(real) / 4];
+    UNROLLED
+    for (int i = 0; i < sizeof(real) / 4; i++)
+        words[i] = bits_of(part) >> 32 * i;
+    if constexpr (Mailbox::SCHEDULE == CLUSTER)
         box.template broadcast<P::SHARERS>(index * sizeof(real), 4, words, at.has_row);
-    } else if (at.has_row && at.lane % P::SHARERS == 0) {
+    else if (!at.has_row || at.lane % P::SHARERS != 0)
+        return;
+    else if constexpr (Mailbox::TAGS != 0)
+        box.put_tagged(index * sizeof(real), words);
+    else
         ((real *)box.outbox())[index] = part;
-    }
 }
 
 /* Merges part(index) over all the parts. Every thread does so in the same order, and so gets the

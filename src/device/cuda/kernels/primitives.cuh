@@ -176,6 +176,22 @@ DEVICE u32 read_counter(const u32 *global)
     return count;
 }
 
+/* These two move 8 bytes as one, past the L1 cache, in no order with other accesses. */
+DEVICE void publish(u64 *global, u64 value)
+{
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(global), "l"(value) : "memory");
+}
+
+DEVICE u64 poll(const u64 *global)
+{
+    u64 value;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(global) : "memory");
+    return value;
+}
+
+/* Between polls that were in vain. The hardware lets other threads run unasked. */
+DEVICE void yield() {}
+
 /* Copies past the L1 cache. The packet is there after this thread's finish_copies. */
 DEVICE void start_copy(packet *shared, const packet *global)
 {

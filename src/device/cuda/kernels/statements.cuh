@@ -20,12 +20,14 @@ template <i64... NUMBERS> struct layout {
         ROWS = ALL[4],
         MEMBERS = ALL[5],
         MAILBOX_BYTES = ALL[6],
-        OFFICE_BYTES = ALL[7]
+        OFFICE_BYTES = ALL[7],
+        TAGS = ALL[8]
     };
 };
 
 #define TAKE_SEAT(offices)                                                                         \
-    typedef layout<SCHEDULE, THREADS, LANES, VECTOR, ROWS, MEMBERS, MAILBOX_BYTES, OFFICE_BYTES>   \
+    typedef layout<SCHEDULE, THREADS, LANES, VECTOR, ROWS, MEMBERS, MAILBOX_BYTES, OFFICE_BYTES,   \
+                   TAGS>                                                                           \
         L;                                                                                         \
     const seat<L> at;                                                                              \
     channel<L> team(at, offices)
@@ -62,7 +64,8 @@ template <i64... NUMBERS> struct layout {
 #define REDUCE_STORED(by, part, type, array, start, width, is_there)                               \
     part[0] = reduce_stored_in_warp<by, type>(array, start, width, at, is_there)
 
-#define MAILBOX(box, place, bytes, copies, sent) mailbox<L, place, bytes, copies, sent> box(team)
+#define MAILBOX(box, place, bytes, copies, rows, filled, pitch)                                    \
+    mailbox<L, place, bytes, copies, rows, filled, pitch> box(team)
 #define POST(box) box.post()
 #define WAIT(box) box.wait()
 #define PUT_PART(box, reduction, part) put_part(box, reduction, part[0], at)

@@ -151,7 +151,7 @@ DEVICE void write_run(const real *from, int type, int run, GLOBAL char *array, i
 
 /* ---- Exchanges. A mailbox has copies that take turns, since one may still be being read. */
 
-#define MAILBOX(box, place, bytes, copies, sent)                                                   \
+#define MAILBOX(box, place, bytes, copies, rows, filled, pitch)                                    \
     enum { box##_PLACE = (place), box##_BYTES = (bytes), box##_COPIES = (copies) };                \
     int box##_turn = 0;                                                                            \
     SHARED real *box
