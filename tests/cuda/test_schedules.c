@@ -156,6 +156,14 @@ TEST(a_deep_product_of_few_rows_is_right_on_tensor_cores)
         assert_solved_under("steps", spec);
 }
 
+/* Its weight gradients wait for the input's gradient. */
+TEST(a_large_layer_is_right_on_few_rows)
+{
+    assert_solved_under(
+        "steps",
+        (layer_case){.options = {.input_size = 1024, .hidden_size = 256}, .steps = 2, .batch = 2});
+}
+
 /* Halves of words, padding between rows, and a last member with fewer columns. */
 TEST(a_grid_tags_few_terms_and_counts_many)
 {
@@ -264,6 +272,7 @@ int main(void)
         cmocka_unit_test(a_call_that_fits_no_schedule_is_refused),
         cmocka_unit_test(a_deep_product_of_few_rows_is_right_step_by_step),
         cmocka_unit_test(a_deep_product_of_few_rows_is_right_on_tensor_cores),
+        cmocka_unit_test(a_large_layer_is_right_on_few_rows),
         cmocka_unit_test(a_grid_tags_few_terms_and_counts_many),
         cmocka_unit_test(a_grid_with_few_rows_leaves_no_copy_in_flight),
         cmocka_unit_test_teardown(an_unknown_schedule_is_refused, restore_environment),

@@ -68,15 +68,26 @@ static bool has_recurrence_between(const gpu_work *work, int earlier, int later)
     return false;
 }
 
-/* The tasks of one wave keep apart, so that they can run at once, and so do neighbouring chunks. */
+/* Its matrix is so large that it needs the whole GPU, however few rows it has. */
+static bool is_large_product(const gpu_job *job)
+{
+    enum { LARGE_MATRIX = 1 << 20 };
+    return job->kind == JOB_PRODUCT &&
+           ar_times(job->product.depth, job->product.width) >= LARGE_MATRIX;
+}
+
+/* The tasks of one wave keep apart, so that they can run at once. So do neighbouring chunks, and
+ * small outer products. */
 static bool has_ended(const gpu_work *work, const int *wave_of, lifetime earlier, int job)
 {
     const plan_task *ended = work->jobs.items[earlier.last].task;
     const plan_task *begun = work->jobs.items[job].task;
     if (ended != begun)
         return wave_of[ended->id] < wave_of[begun->id];
-    return earlier.last < job &&
-           (work->jobs.items[job].chunks == 0 || has_recurrence_between(work, earlier.last, job));
+    const gpu_job *later = &work->jobs.items[job];
+    if (later->chunks > 0 || (later->product.is_outer && !is_large_product(later)))
+        return has_recurrence_between(work, earlier.last, job);
+    return earlier.last < job;
 }
 
 static void share_memory(gpu_work *work, const access_list *accesses)
@@ -220,9 +231,28 @@ static void add_waits(const dealing *deal, gpu_job *job, job_set needed, job_set
     }
 }
 
+/* A product of few rows has few blocks. If it starts just after others have taken most of the GPU,
+ * those are crowded onto the remaining multiprocessors, and without tensor cores it takes up to ten
+ * times as long. So a loop's outer products let such a one go first. */
+static job_set going_first(const dealing *deal, int index)
+{
+    enum { FEW_ROWS = 16 };
+    const gpu_job *jobs = deal->work->jobs.items;
+    const plan_loop *loop = jobs[index].task->loop;
+    job_set first = {0};
+    if (!loop || !jobs[index].product.is_outer || jobs[index].chunks > 0 ||
+        deal->work->variant.scans[loop->scan->id].batch > FEW_ROWS ||
+        ar_uses_tensor_cores(deal->work->program))
+        return first;
+    for (int j = index - 1; j >= 0 && jobs[j].task == jobs[index].task; j--)
+        if (is_large_product(&jobs[j]) && !jobs[j].product.is_outer)
+            include(&first, deal->done[j]);
+    return first;
+}
+
 static void deal_job(dealing *deal, int index, access_list accesses)
 {
-    job_set needed = {0};
+    job_set needed = going_first(deal, index);
     for (int i = 0; i < accesses.count; i++) {
         const memory_history *history = history_of(deal, accesses.items[i].view.array);
         include(&needed, history->before_it);
