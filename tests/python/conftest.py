@@ -33,6 +33,13 @@ def device(device_name):
     torch.set_default_device(None)
 
 
+@pytest.fixture
+def calls(monkeypatch, capfd):
+    """Gives anyrnn's log since it was last asked: the proof that a node ran there."""
+    monkeypatch.setenv("ANYRNN_LOG", "1")
+    return lambda: [line for line in capfd.readouterr().err.splitlines() if "anyrnn: " in line]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     """ANYRNN_SCHEDULES forces some schedules, and not every case fits them."""

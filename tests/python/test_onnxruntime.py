@@ -4,7 +4,6 @@ import importlib
 import os
 import subprocess
 import sys
-import wave
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,34 +20,16 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 import anyrnn
 from anyrnn.onnxruntime import LIBRARY, PROVIDER, InferenceSession
 from onnx_nodes import GATES, WEIGHTS, expected, graph_of, make_node, model_of, random_node
-
-STOCK = ["CPUExecutionProvider"]
-TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "float16": 2e-3, "bfloat16": 2e-2}
+from onnx_sessions import STOCK, assert_close, options
 
 for module in ("rnn", "gru", "lstm"):  # each adds its cases; loading every operator's takes long
     importlib.import_module(f"{backend_cases.__name__}.{module}")
 BACKEND_CASES = list(backend_cases._NodeTestCases)
 
 
-def options(threads=1, **fields):
-    made = onnxruntime.SessionOptions()
-    made.intra_op_num_threads = threads
-    made.log_severity_level = 4
-    for name, value in fields.items():
-        setattr(made, name, value)
-    return made
-
-
 def stock(model, feeds):
     session = onnxruntime.InferenceSession(model.SerializeToString(), options(), STOCK)
     return session.run(None, feeds)
-
-
-@pytest.fixture
-def calls(monkeypatch, capfd):
-    """Gives anyrnn's log since it was last asked: the proof that a node ran there."""
-    monkeypatch.setenv("ANYRNN_LOG", "1")
-    return lambda: [line for line in capfd.readouterr().err.splitlines() if "anyrnn: " in line]
 
 
 @pytest.fixture
@@ -59,15 +40,6 @@ def ours(calls):
         return results
 
     return run
-
-
-def assert_close(actual, wanted, note=""):
-    for got, right in zip(actual, wanted, strict=True):
-        assert got.shape == right.shape, note
-        got64, right64 = got.astype(np.float64), right.astype(np.float64)
-        # Cancellation can leave a tiny result, but its error is still that of the terms.
-        scale = max(np.linalg.norm(right64), 0.1 * right.size**0.5)
-        assert np.linalg.norm(got64 - right64) <= TOLERANCES[got.dtype.name] * scale, note
 
 
 def test_the_backend_suite_has_cases_of_each_operator():
@@ -483,60 +455,3 @@ def test_our_declarations_agree_with_the_headers():
         pytest.skip("ONNXRUNTIME_HEADERS names no folder with onnxruntime_c_api.h; wheels lack it")
     source = Path(__file__).parents[1] / "onnxruntime_vendor.cc"
     subprocess.run(["c++", "-std=c++17", "-fsyntax-only", "-I", headers, source], check=True)
-
-
-def trained(*path):
-    folder = os.environ.get("ANYRNN_TEST_DATA")
-    if not folder or not Path(folder, *path).exists():
-        pytest.skip(f"ANYRNN_TEST_DATA names no folder with {'/'.join(path)}")
-    return Path(folder, *path)
-
-
-def speech():
-    with wave.open(str(trained("silero-vad", "test.wav"))) as file:
-        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
-
-
-def follow(kind, path, frames, names, state, **fixed):
-    """Each frame's result, with the state carried from one to the next."""
-    session, results = kind(path, options(), STOCK), []
-    for frame in frames:
-        result, state = session.run(None, dict(zip(names, (frame, state), strict=True)) | fixed)
-        results.append(result)
-    return np.stack(results)
-
-
-@pytest.mark.parametrize(
-    ("file", "rate", "batch"),
-    [
-        ("silero_vad.onnx", 16000, 1),
-        ("silero_vad.onnx", 8000, 1),
-        ("silero_vad.onnx", 16000, 3),
-        ("silero_vad_openvino_16k.onnx", 16000, 1),
-    ],
-)
-def test_silero_vad(calls, file, rate, batch):
-    path, hop = trained("silero-vad", file), 512 * rate // 16000
-    sound = speech()[:: 16000 // rate].reshape(batch, -1)
-    frames = [sound[:, at - hop // 8 : at + hop] for at in range(hop, sound.shape[1] - hop, hop)]
-    fixed = {"sr": np.array(rate)} if file == "silero_vad.onnx" else {}
-    got, wanted = (
-        follow(kind, path, frames, ["input", "state"], np.zeros((2, batch, 128), "f"), **fixed)
-        for kind in (InferenceSession, onnxruntime.InferenceSession)
-    )
-    assert [" frozen " in line for line in calls()] == [True] * len(frames)
-    assert wanted.min() < 0.05
-    assert wanted.max() > 0.95
-    assert_close([got], [wanted])
-
-
-def test_dtln(calls):
-    path, sound = trained("dtln", "model_1.onnx"), speech()[:160000]
-    windows = np.lib.stride_tricks.sliding_window_view(sound, 512)[::128]
-    frames = abs(np.fft.rfft(windows)).astype(np.float32).reshape(-1, 1, 1, 257)
-    got, wanted = (
-        follow(kind, path, frames, ["input_2", "input_3"], np.zeros((1, 2, 128, 2), "f"))
-        for kind in (InferenceSession, onnxruntime.InferenceSession)
-    )
-    assert len(calls()) == 2 * len(frames)
-    assert_close([got], [wanted])
