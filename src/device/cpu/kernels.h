@@ -88,7 +88,7 @@ typedef struct fused_kernel {
 /* ---- A product's matrices are packed as *panels*: one line of result columns, all the way down.
  * Panel (line * result_count + result) makes a team member's panels one run of memory. */
 
-enum { MOST_SEGMENTS = 8, BLOCK_DEPTH = 256 };
+enum { MOST_SEGMENTS = 8, BLOCK_DEPTH = 512 };
 
 /* `depth` columns of a term, from `offset` bytes into its row. */
 typedef struct product_segment {

@@ -5,8 +5,7 @@
 #include "device/cpu/run.h"
 #include "device/measured.h"
 
-enum { PIECE_BLOCKS = 2, PIECE_DEPTH = PIECE_BLOCKS * BLOCK_DEPTH, PIECE_ROWS = 240 };
-enum { PIECE_COLUMNS = 512 };
+enum { PIECE_DEPTH = BLOCK_DEPTH, PIECE_ROWS = 240, PIECE_COLUMNS = 512 };
 
 /* Some members of a group, and where they lie in one operand. */
 typedef struct offsets {
@@ -125,17 +124,9 @@ static void multiply_lines(const block_run *run, matrix_rows terms, span lines, 
 {
     int64_t depth = run->depths[PRODUCT_A].count;
     operand sum = {1, PLACE_CHUNK, sums.pitch, LINE};
-    product_block blocks[PIECE_BLOCKS];
-    product_kernel kernel = {lines.count, depth,
-                             1,           (int)ar_divide_up(depth, BLOCK_DEPTH),
-                             {sum},       {adds ? sum : (operand){NONE}},
-                             blocks};
-    for (int i = 0; i < kernel.block_count; i++) {
-        span part = ar_share(depth, i, kernel.block_count);
-        blocks[i] = (product_block){part.first, part.count, 1};
-        blocks[i].segments[0] = (product_segment){
-            {0, PLACE_CHUNK, terms.pitch, LINE}, part.first * run->real_bytes, part.count};
-    }
+    product_block block = {0, depth, 1, {{{0, PLACE_CHUNK, terms.pitch, LINE}, 0, depth}}};
+    product_kernel kernel = {lines.count, depth, 1, 1, {sum}, {adds ? sum : (operand){NONE}},
+                             &block};
     cpu_frame frame = {(char *[]){terms.start, sums.start}};
     run->kernels->multiply(&kernel, run->panels + lines.first * ar_panel_bytes(depth), &frame,
                            run->rows.count, (team_seat){0, 1}, false);

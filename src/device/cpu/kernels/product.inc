@@ -44,10 +44,10 @@ INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row
     for (int i = 0; i < lines; i++) {
         const strided to = run->pass->results[result];
         const strided from = addends[result];
+        char *out = to.start + row * to.stride + line * LINE;
+        const char *in = from.start + row * from.stride + line * from.advance;
         UNROLLED
-        for (int r = 0; r < rows; r++) {
-            char *out = to.start + (row + r) * to.stride + line * LINE;
-            const char *in = from.start + (row + r) * from.stride + line * from.advance;
+        for (int r = 0; r < rows; r++, out += to.stride, in += from.stride) {
             if (!sums) {
                 __builtin_prefetch(in);
                 __builtin_prefetch(out);
@@ -66,16 +66,20 @@ INLINE void finish_tile(int rows, int lines, const product_run *run, int64_t row
 
 INLINE void product_tiles(int rows, int lines, product_run *run, int64_t row, int64_t count)
 {
+    enum { SHALLOW = 128 }; /* over too soon for its results to be worth prefetching */
     const product_block *block = run->block;
+    /* For a tall tile, asking in the inner loop costs more than prefetching in vain. */
+    bool looks_ahead = rows >= FEWEST_FETCHING_ROWS || run->pass->ahead_step != 0;
     for (; count > 0; count--, row += rows) {
         tile_sums sums;
         clear_tile(rows, lines, sums);
-        if (rows >= FEWEST_FETCHING_ROWS && block->depth > BLOCK_DEPTH / 2)
+        if (rows >= FEWEST_FETCHING_ROWS && block->depth > SHALLOW)
             finish_tile(rows, lines, run, row, NULL);
         tile_operands in = {.b = run->panels,
                             .a_depth = REAL_BYTES,
                             .b_line = run->pass->panel_bytes,
                             .b_depth = LINE,
+                            .looks_ahead = looks_ahead,
                             .ahead = run->ahead,
                             .ahead_step = run->pass->ahead_step};
         for (int s = 0; s < block->segment_count; s++) {

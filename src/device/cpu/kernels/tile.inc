@@ -11,11 +11,12 @@ INLINE int lines_beside(int rows)
     return lines >= 4 ? 4 : lines >= 2 ? 2 : 1;
 }
 
-/* Strides are in bytes. Unless `ahead_step` is 0, a tile prefetches b + ahead + k ahead_step for a
+/* Strides are in bytes. If it looks ahead, a tile prefetches b + ahead + k ahead_step for a
  * later one, at every other depth k. */
 typedef struct tile_operands {
     const char *a, *b;
     int64_t a_row, a_depth, b_line, b_depth;
+    bool looks_ahead;
     int64_t ahead, ahead_step;
 } tile_operands;
 
@@ -64,8 +65,8 @@ INLINE void prefetch_lines(uintptr_t first, int count, int64_t stride)
         __builtin_prefetch((const void *)(first + line * stride), 0, 2);
 }
 
-/* A full tile fetches a pair of lines in this much depth, which is about 100 cycles. */
-enum { FETCH_DEPTH = VECTOR_BYTES == 64 ? 4 : 16 };
+/* A full tile fetches a pair of lines in this much depth, which is 100 to 200 cycles. */
+enum { FETCH_DEPTH = VECTOR_BYTES == 64 ? 4 : 32 };
 
 INLINE void accumulate_tile(int rows, int lines, tile_sums sums, tile_operands in, int64_t depth,
                             fetch_list *fetches)
@@ -79,7 +80,7 @@ INLINE void accumulate_tile(int rows, int lines, tile_sums sums, tile_operands i
         }
         _Pragma("GCC unroll 2") for (int k = 0; k < FETCH_DEPTH; k += 2)
         {
-            if (in.ahead_step)
+            if (in.looks_ahead)
                 prefetch_lines(wanted, lines, in.b_line);
             multiply_next(rows, lines, sums, &in);
             multiply_next(rows, lines, sums, &in);
