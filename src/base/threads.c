@@ -35,12 +35,11 @@ typedef struct worker {
 
 static struct {
     thread_barrier finished;
+    bedroom within_calls;
     pthread_mutex_t owner; /* held through a parallel call, and to change `users` */
     int users, started;
-    bool is_forked; /* GNU OpenMP hangs in a child */
-
-    bedroom within_calls;
     atomic_int wakers_processor;
+    bool is_forked; /* GNU OpenMP hangs in a child */
 } pool = {.owner = PTHREAD_MUTEX_INITIALIZER,
           .within_calls = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
 
