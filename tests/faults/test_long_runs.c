@@ -93,16 +93,36 @@ static void train_on_any_steps(void)
                          .tape = tape});
 }
 
+enum { STEP_DOUBLINGS = 16, BATCH_DOUBLINGS = 12 };
+
 /* This makes and keeps a schedule as a run does, but compiles no kernel. */
+static void explain_size(int64_t steps, int64_t batch)
+{
+    anyrnn_call call = {sizeof call, steps, batch, .tape = tape};
+    anyrnn_report report = {.size = sizeof report};
+    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+}
+
+static int64_t draw_size(size_t doublings)
+{
+    int64_t power = INT64_C(1) << draw_up_to(doublings);
+    return power + draw_up_to(power - 1);
+}
+
 static void explain_any_size(void)
 {
-    anyrnn_call call = {sizeof call, .tape = tape};
-    anyrnn_report report = {.size = sizeof report};
-    call.steps = INT64_C(1) << draw_up_to(16);
-    call.steps += draw_up_to(call.steps - 1);
-    call.batch = INT64_C(1) << draw_up_to(12);
-    call.batch += draw_up_to(call.batch - 1);
-    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    int64_t steps = draw_size(STEP_DOUBLINGS);
+    explain_size(steps, draw_size(BATCH_DOUBLINGS));
+}
+
+/* A schedule is kept for each range of batches and number of chunks. Some pairs occur only at the
+ * top of a range and just under a doubling of the steps, where draws seldom fall. */
+static void explain_every_range(void)
+{
+    for (int64_t steps = 1; steps < INT64_C(2) << STEP_DOUBLINGS; steps = 2 * steps + 1)
+        for (int doublings = 0; doublings <= BATCH_DOUBLINGS; doublings++)
+            for (int64_t quarters = 5; quarters <= 8; quarters++)
+                explain_size(steps, (quarters << doublings) / 4);
 }
 
 TEST(a_layer_on_a_gpu)
@@ -111,6 +131,7 @@ TEST(a_layer_on_a_gpu)
         print_message("Needs ANYRNN_DEVICE to name a GPU\n");
         skip();
     }
+    explain_every_range();
     assert_memory_is_flat(explain_any_size, CALLS);
     assert_memory_is_flat(train_on_any_steps, CALLS / 100);
 }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* 1, 2, 3, 4, 6, 8, 12 and so on, until any GPU is full. */
+/* 1, 2, 3, 4, 6, 8, 12, 16, and then four for each doubling, until any GPU is full. */
 int ar_batch_class(int64_t steps, int64_t batch)
 {
     enum { LARGEST = 8192, ROOM_STEPS = 8 };
