@@ -17,6 +17,7 @@
 #   make bench-growth         time and memory at ten times the steps and the batch
 #   make bench-sizes          time the CPU and its peers at sizes that are not in the suite
 #   make bench-gpu-sizes      likewise CUDA and OpenCL, beside cuDNN
+#   make bench-threads        time small shapes with each number of threads
 #   make bench-streams        only the streams, with which the CPU's benchmark starts
 #   make clean
 
@@ -70,6 +71,7 @@ WITH_NVRTC = -DANYRNN_CUDA_TOOLKIT="$$(scripts/toolkit $(CUDA_WHEELS))"
 SANITIZERS = address,undefined
 SLOW_TO_EMULATE = apply|cases|differences|reuse|sizes|threads
 GPU_RESULTS = $(BUILD)/bench/gpu.json
+SMALL_ROWS = amp vad denoise infer-1-100 infer-1-200 infer-3-100
 BENCH = -S bench -DONEDNN="$(abspath $(ONEDNN))"
 
 all:
@@ -181,7 +183,7 @@ lint:
 	$(LINTERS)/bin/mypy
 
 .PHONY: bench-cpu bench-cuda bench-opencl bench-contractions bench-growth bench-onnx bench-peers \
-	bench-gpu-peers bench-gpu-sizes bench-sizes bench-streams
+	bench-gpu-peers bench-gpu-sizes bench-sizes bench-streams bench-threads
 bench: DEVICE = $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),cuda,cpu)
 bench:
 	@$(MAKE) bench-$(or $(filter cpu cuda opencl,$(DEVICE)),$(error DEVICE is '$(DEVICE)', expected cpu or cuda or opencl))
@@ -218,6 +220,11 @@ bench-contractions:
 	@scripts/need $(TOOLCHAIN)
 	@$(call build,$(BUILD)/bench,$(BENCH)) --target contractions
 	@$(BUILD)/bench/contractions
+
+bench-threads:
+	@scripts/need $(TOOLCHAIN)
+	@$(call build,$(BUILD)/bench,$(BENCH)) --target threads
+	@$(BUILD)/bench/threads $(or $(ROUNDS),31) $(or $(ROWS),$(SMALL_ROWS))
 
 bench-growth: all
 	@python3 bench/growth.py --anyrnn $(BUILD)/anyrnn $(ROUNDS:%=--rounds %) $(ROWS)

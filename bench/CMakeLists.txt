@@ -26,9 +26,11 @@ add_subdirectory(${root} ${PROJECT_BINARY_DIR}/anyrnn EXCLUDE_FROM_ALL)
 add_executable(contractions contractions.c)
 target_link_libraries(contractions PRIVATE timing anyrnn_static)
 
-add_executable(opencl opencl.c ../cli/arguments.c ../cli/devices.c ../cli/failure.c
-  ../cli/shape.c ../cli/workload.c)
-target_include_directories(opencl PRIVATE ../src ${PROJECT_BINARY_DIR}/anyrnn/cli)
-target_link_libraries(opencl PRIVATE timing anyrnn_cases)
+foreach(program opencl threads)
+  add_executable(${program} ${program}.c ../cli/arguments.c ../cli/devices.c ../cli/failure.c
+    ../cli/shape.c ../cli/workload.c)
+  target_include_directories(${program} PRIVATE ../src ${PROJECT_BINARY_DIR}/anyrnn/cli)
+  target_link_libraries(${program} PRIVATE timing anyrnn_cases)
+endforeach()
 
 add_subdirectory(gpu EXCLUDE_FROM_ALL)

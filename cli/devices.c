@@ -14,7 +14,7 @@ anyrnn_device *open_device(const anyrnn_device_options *options)
     return device;
 }
 
-static anyrnn_device_info describe(const anyrnn_device *device)
+anyrnn_device_info describe_device(const anyrnn_device *device)
 {
     anyrnn_error error;
     anyrnn_device_info info = {.size = sizeof info};
@@ -29,12 +29,12 @@ static bool names_gpu(const char *name)
 
 bool is_gpu(const anyrnn_device *device)
 {
-    return names_gpu(describe(device).name);
+    return names_gpu(describe_device(device).name);
 }
 
 void print_device(const anyrnn_device *device)
 {
-    anyrnn_device_info info = describe(device);
+    anyrnn_device_info info = describe_device(device);
     printf("%s: %s, %s, %" PRId64 " %s%s\n", info.name, info.description, info.isa, info.threads,
            is_gpu(device) ? "multiprocessor" : "thread", info.threads == 1 ? "" : "s");
 }
@@ -43,7 +43,7 @@ static void list_and_close(anyrnn_device *device)
 {
     print_device(device);
     if (!is_gpu(device))
-        printf("  instruction sets: %s\n", describe(device).isas);
+        printf("  instruction sets: %s\n", describe_device(device).isas);
     anyrnn_device_close(device);
 }
 

@@ -65,6 +65,7 @@ void *allocate(size_t count, size_t size);
 int64_t parse_count(const char *what, const char *text, int64_t most);
 
 anyrnn_device *open_device(const anyrnn_device_options *options);
+anyrnn_device_info describe_device(const anyrnn_device *device);
 bool is_gpu(const anyrnn_device *device);
 /* One line: the name, the hardware, the instruction set, and the threads or multiprocessors. */
 void print_device(const anyrnn_device *device);

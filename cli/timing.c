@@ -24,6 +24,12 @@ static int compare_doubles(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+double sort_for_median(double *samples, size_t count)
+{
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
 double median_call_seconds(void (*call)(void *context), void *context, double seconds)
 {
     int64_t warm_calls = 0;
@@ -44,8 +50,7 @@ double median_call_seconds(void (*call)(void *context), void *context, double se
             call(context);
         samples[count++] = (now() - before) / (double)repeats;
     }
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+    return sort_for_median(samples, count);
 }
 
 call_times time_each_call(void (*call)(void *context), void *context, double seconds)
@@ -65,9 +70,8 @@ call_times time_each_call(void (*call)(void *context), void *context, double sec
         before = after;
     } while (count < MOST_CALLS &&
              before - start < (count < FEWEST_CALLS ? PATIENCE : 1) * seconds);
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    return (call_times){samples[count / 2],
-                        count < FEWEST_CALLS ? NAN : samples[count * 999 / 1000]};
+    double median = sort_for_median(samples, count);
+    return (call_times){median, count < FEWEST_CALLS ? NAN : samples[count * 999 / 1000]};
 }
 
 void fill_uniform(float *values, size_t count, float bound)

@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+double sort_for_median(double *samples, size_t count);
+
 /* The median seconds that `call` takes once warm, sampled for about `seconds`. */
 double median_call_seconds(void (*call)(void *context), void *context, double seconds);
 
