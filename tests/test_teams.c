@@ -8,23 +8,42 @@
 
 enum { RANDOM_LAYERS = 40, FIRST_SEED = 1000 };
 
-static void train_with_a_log(__attribute__((unused)) void *context)
+typedef struct logged_job {
+    layer_case spec;
+    int32_t threads;
+} logged_job;
+
+static void train_with_a_log(void *context)
 {
-    anyrnn_device_options options = {.size = sizeof options, .name = "cpu", .threads = 5, .log = 1};
+    const logged_job *job = context;
+    anyrnn_device_options options = {
+        .size = sizeof options, .name = "cpu", .threads = job->threads, .log = 1};
     anyrnn_device *device = NULL;
     ASSERT_OK(anyrnn_device_open(&options, &device, &test_error));
-    layer_problem *problem = problem_create(wide_case());
+    layer_problem *problem = problem_create(job->spec);
     assert_layer_solves(create_layer(problem, device), problem);
+}
+
+static void assert_every_call_logs(logged_job job, const char *team)
+{
+    child_output output = run_in_child(train_with_a_log, &job);
+    assert_true(strlen(output.err) > 0);
+    for (const char *line = strtok(output.err, "\n"); line; line = strtok(NULL, "\n"))
+        if (!strstr(line, team))
+            fail_test("expected %s: %s", team, line);
 }
 
 /* If this fails, support/roomy_machine.c has stopped working, and other tests cover less. */
 TEST(every_call_gets_a_full_team)
 {
-    child_output output = run_in_child(train_with_a_log, NULL);
-    assert_true(strlen(output.err) > 0);
-    for (const char *line = strtok(output.err, "\n"); line; line = strtok(NULL, "\n"))
-        if (!strstr(line, "team=5"))
-            fail_test("expected a team of 5: %s", line);
+    assert_every_call_logs((logged_job){wide_case(), 5}, "team=5");
+}
+
+/* 200 columns are 13 lines, so the busiest of 8 members has 2, as does the busiest of 7. */
+TEST(a_brief_step_drops_members_that_would_only_wait)
+{
+    layer_case spec = {.options = {.input_size = 200, .hidden_size = 200}, .steps = 8, .batch = 1};
+    assert_every_call_logs((logged_job){spec, 8}, "team=7");
 }
 
 static layer_case enlarged(uint64_t seed)
@@ -64,6 +83,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_call_gets_a_full_team),
+        cmocka_unit_test(a_brief_step_drops_members_that_would_only_wait),
         cmocka_unit_test(random_wide_layers_match_the_reference),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

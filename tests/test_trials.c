@@ -31,6 +31,22 @@ TEST(calls_settle_on_the_fastest_team_and_follow_a_change)
     }
 }
 
+TEST(a_near_tie_goes_to_the_smaller_team)
+{
+    team_trials trials = {0};
+    mean_time(&trials, BRIEF_WORK, (int64_t[]){1020, 1000, 2000, 4000});
+    assert_int_equal(trials.holder, 1);
+    mean_time(&trials, BRIEF_WORK, (int64_t[]){980, 1000, 2000, 4000});
+    assert_int_equal(trials.holder, 1);
+}
+
+TEST(halving_an_odd_team_skips_no_power_of_two)
+{
+    static const int sizes[] = {7, 4, 2, 1, 1};
+    for (size_t halvings = 0; halvings < COUNT_OF(sizes); halvings++)
+        assert_int_equal(ar_halved_team(7, (int)halvings), sizes[halvings]);
+}
+
 TEST(a_call_of_other_sizes_starts_from_its_planned_team)
 {
     team_trials trials = {0};
@@ -56,6 +72,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_settle_on_the_fastest_team_and_follow_a_change),
+        cmocka_unit_test(a_near_tie_goes_to_the_smaller_team),
+        cmocka_unit_test(halving_an_odd_team_skips_no_power_of_two),
         cmocka_unit_test(a_call_of_other_sizes_starts_from_its_planned_team),
         cmocka_unit_test(a_team_that_was_never_timed_does_not_win),
     };

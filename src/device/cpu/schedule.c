@@ -147,6 +147,17 @@ static int64_t schedule_task(cpu_run *run, const plan_task *planned, wave_schedu
     return task->slices > 1 ? 1 : largest_team(&loop->profile, scan, threads);
 }
 
+/* Members own whole lines, and a step waits for the one with the most. So where meeting is a good
+ * part of a step, the team drops those that it can without adding to that share. */
+static void trim_team(cpu_run *run, const plan_task *task, wave_schedule *wave)
+{
+    if (wave->team_size == 1 || run->tasks[task->id].step_ns >= safe_team_step_ns * wave->team_size)
+        return;
+    int64_t lines = run->compiled->loops[task->id].profile.widest;
+    wave->team_size = (int)ar_divide_up(lines, ar_divide_up(lines, wave->team_size));
+    run->doubtful_team = (int)ar_max(run->doubtful_team, wave->team_size);
+}
+
 /* Returns the bytes of scratch. */
 static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule *wave, int threads)
 {
@@ -155,12 +166,12 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     int64_t team_size = 1;
     double total_ns = 0;
     double longest_ns = 0;
-    double step_ns = 0;
+    const plan_task *longest = tasks->items;
     for (int t = 0; t < tasks->count; t++) {
         int64_t team = schedule_task(run, &tasks->items[t], wave, &used, threads);
         double ns = run->tasks[tasks->items[t].id].ns;
         team_size = ns > longest_ns ? team : team_size;
-        step_ns = ns > longest_ns ? run->tasks[tasks->items[t].id].step_ns : step_ns;
+        longest = ns > longest_ns ? &tasks->items[t] : longest;
         longest_ns = ns > longest_ns ? ns : longest_ns;
         total_ns += ns;
     }
@@ -177,8 +188,7 @@ static int64_t schedule_wave(cpu_run *run, const plan_wave *tasks, wave_schedule
     int64_t useful = shares_in(total_ns, thread_ns, threads);
     wave->teams = (int)ar_min(major_jobs, useful);
     wave->team_size = (int)ar_min(team_size, useful / wave->teams);
-    if (step_ns < safe_team_step_ns * wave->team_size)
-        run->doubtful_team = (int)ar_max(run->doubtful_team, wave->team_size);
+    trim_team(run, longest, wave);
     int busy = wave->teams * wave->team_size;
     wave->shares = busy > 1 && longest_ns >= sharing_ns;
     if (wave->shares)

@@ -23,16 +23,17 @@ static void start_round(team_trials *trials, int holder, int challenger, int los
     SET(trials->best_ns[CHALLENGER], 0);
 }
 
-/* A winner's next challenger lies further the same way, and otherwise it comes from the other side.
- */
+/* Threads have to earn their place, so only a larger team needs a margin to win. A winner's next
+ * challenger lies further the same way, and otherwise it comes from the other side. */
 static void decide(team_trials *trials, int team_size)
 {
     int64_t held = GET(trials->best_ns[HOLDER]);
     int64_t tried = GET(trials->best_ns[CHALLENGER]);
-    bool wins = tried > 0 && tried < held - held / 20;
+    bool is_smaller = GET(trials->challenger) > GET(trials->holder);
+    bool wins = tried > 0 && tried < (is_smaller ? held : held - held / 20);
     int holder = wins ? GET(trials->challenger) : GET(trials->holder);
-    int way = (GET(trials->challenger) > GET(trials->holder)) == wins ? 1 : -1;
-    if (holder == 0 || team_size >> holder <= 1)
+    int way = is_smaller == wins ? 1 : -1;
+    if (holder == 0 || ar_halved_team(team_size, holder) == 1)
         way = holder == 0 ? 1 : -1;
     start_round(trials, holder, holder + way,
                 wins ? 0 : (int)ar_min(GET(trials->losses) + 1, MOST_LOSSES));

@@ -22,6 +22,12 @@ typedef struct trial_turn {
     atomic_llong *record; /* NULL unless the call is to be timed */
 } trial_turn;
 
+/* Rounds up, so that no size is less than half of the one before. */
+static inline int ar_halved_team(int team_size, int halvings)
+{
+    return ((team_size - 1) >> halvings) + 1;
+}
+
 /* `work_ns` is the call's estimated time on one thread, and `team_size` is at least 2. */
 trial_turn ar_begin_turn(team_trials *trials, int64_t work_ns, int team_size);
 /* Only for a timed call that got the threads it asked for. */

@@ -8,7 +8,7 @@ static void shrink_teams(cpu_run *run, int halvings)
     run->threads = 1;
     for (int w = 0; w < run->waves->count; w++) {
         wave_schedule *wave = &run->wave_schedules[w];
-        wave->team_size = (int)ar_max(1, wave->team_size >> halvings);
+        wave->team_size = ar_halved_team(wave->team_size, halvings);
         wave->shares &= halvings < ALL_HALVINGS;
         run->threads = (int)ar_max(run->threads, (int64_t)wave->teams * wave->team_size);
     }
