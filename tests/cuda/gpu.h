@@ -45,8 +45,6 @@ void gpu_destroy_graph(cuda_handle graph);
 /* Device 0 with these options, whose size and name are set here. */
 anyrnn_device *open_gpu(anyrnn_device_options options);
 
-/* The lines that hold `text`, in the plan for an inference call of the case's sizes. */
-int count_plan_lines(const anyrnn_layer *layer, layer_case spec, const char *text);
 /* Also asserts that the plan has `text` in at least so many lines. */
 void assert_solved_with(const char *schedules, layer_case spec, const char *text, int lines);
 

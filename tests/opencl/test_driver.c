@@ -18,7 +18,7 @@ static struct {
 static struct {
     const char *hidden_function;
     int made_up_platforms; /* -1 for none at all */
-    bool lacks_float64, breaks_builds, breaks_launches;
+    bool poses_as_card, lacks_float64, breaks_builds, breaks_launches;
     uint64_t largest_buffer;
     size_t uploaded, downloaded;
 } driver;
@@ -65,11 +65,26 @@ static int describe_made_up(const struct made_up_device *device, uint32_t what, 
     return 0;
 }
 
+/* The limits of the card that the estimates are fitted to. */
+static void pose_as_card(uint32_t what, void *value)
+{
+    if (what == OPENCL_DEVICE_TYPE)
+        *(uint64_t *)value = OPENCL_DEVICE_TYPE_GPU;
+    if (what == OPENCL_DEVICE_VENDOR_ID)
+        *(uint32_t *)value = 0x10de;
+    if (what == OPENCL_DEVICE_MAX_COMPUTE_UNITS)
+        *(uint32_t *)value = 132;
+    if (what == OPENCL_DEVICE_LOCAL_MEM_SIZE)
+        *(uint64_t *)value = 48 << 10;
+}
+
 static int spy_clGetDeviceInfo(opencl_handle device, OPENCL_INFO)
 {
     if (driver.made_up_platforms != 0)
         return describe_made_up(device, what, room, value);
     int result = real.clGetDeviceInfo(device, what, room, value, bytes);
+    if (driver.poses_as_card)
+        pose_as_card(what, value);
     if (what == OPENCL_DEVICE_DOUBLE_FP_CONFIG && driver.lacks_float64)
         memset(value, 0, sizeof(uint64_t));
     if (what == OPENCL_DEVICE_MAX_MEM_ALLOC_SIZE && driver.largest_buffer)
@@ -325,6 +340,39 @@ TEST(schedules_that_wait_between_blocks_are_refused)
                        "fits none of the schedules");
 }
 
+static bool runs_in_one_launch(int64_t width)
+{
+    layer_case spec = {
+        .options = {.input_size = 1, .hidden_size = width}, .steps = STEPS, .batch = BATCH};
+    layer_problem *problem = problem_create(spec);
+    anyrnn_layer *sized = create_layer(problem, device);
+    int found = count_plan_lines(sized, spec, "recurrence: block");
+    anyrnn_layer_destroy(sized);
+    problem_destroy(problem);
+    return found > 0;
+}
+
+/* Weights that outgrow the registers and the near cache still cost less than a launch. */
+TEST(a_card_keeps_an_lstm_in_one_launch_up_to_256_units)
+{
+    driver.poses_as_card = true;
+    ASSERT_OK(try_open("opencl", NULL, &device));
+    for (int64_t width = 96; width <= 256; width += 16)
+        assert_true(runs_in_one_launch(width));
+    assert_false(runs_in_one_launch(500));
+}
+
+/* Threads walk unequal numbers of chunks, forwards and backwards. */
+TEST(weights_that_outgrow_the_registers_match_the_reference)
+{
+    ASSERT_OK(try_open("opencl", "block", &device));
+    layer_problem *problem = problem_create((layer_case){
+        .options = {.input_size = 3, .hidden_size = 73}, .steps = STEPS, .batch = 1, .seed = 1});
+    layer = create_layer(problem, device);
+    assert_layer_solves(layer, problem);
+    problem_destroy(problem);
+}
+
 TEST(a_launch_takes_no_host_arrays)
 {
     anyrnn_call call = open_layer(ANYRNN_FLOAT32, NULL);
@@ -346,6 +394,8 @@ int main(void)
         CALL_TEST(a_device_without_float64_runs_float32),
         CALL_TEST(scratch_past_the_largest_buffer_is_out_of_memory),
         CALL_TEST(schedules_that_wait_between_blocks_are_refused),
+        CALL_TEST(a_card_keeps_an_lstm_in_one_launch_up_to_256_units),
+        CALL_TEST(weights_that_outgrow_the_registers_match_the_reference),
         CALL_TEST(a_launch_takes_no_host_arrays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -86,4 +86,7 @@ layer_case tall_case(void);
 /* A plain LSTM that takes no time. */
 layer_case small_case(void);
 
+/* The lines that hold `text`, in the plan for an inference call of the case's sizes. */
+int count_plan_lines(const anyrnn_layer *layer, layer_case spec, const char *text);
+
 #endif

@@ -70,8 +70,8 @@ int ar_print_quad_product(printer *out, const resident_product *product)
     if (!out->kernel->is_resident) {
         int number = declare_product(out, product, product->terms.pitch);
         AR_PRINT(out, body,
-                 "}\nsync_block();\nMULTIPLY(p%d, GLOBAL, %s, %s >= in.scan.first_step);\nif "
-                 "(at.works) {\n",
+                 "}\nsync_block();\n"
+                 "MULTIPLY(p%d, GLOBAL, %s, %s >= in.scan.first_step, false);\nif (at.works) {\n",
                  number, stored_terms(out, product, ACCESS_READ, "first"), out->step);
         return number;
     }
@@ -83,7 +83,8 @@ int ar_print_quad_product(printer *out, const resident_product *product)
     print_terms(out, product->step, "true",
                 ar_format(out->scope, "OUTBOX(m%d) + at.row * %" PRId64, mailbox, pitch));
     ar_print_delivery(out, mailbox,
-                      ar_format(out->scope, "WAIT(m%d);\nMULTIPLY(p%d, SHARED, m%d, true);\n",
+                      ar_format(out->scope,
+                                "WAIT(m%d);\nMULTIPLY(p%d, SHARED, m%d, true, step & 1);\n",
                                 mailbox, number, mailbox));
     return number;
 }

@@ -7,8 +7,8 @@
 
 enum { MOST_BATCH = 8, MOST_OWNED = 16, MOST_PARTS = 32, WIDEST_STRIP = 64, SPARE_REGISTERS = 40 };
 
-/* Estimates are in cycles, of a processor with 128 lanes. */
-enum { LAUNCH = 8000, KERNEL_START = 5000, LATENCY = 1100, NEAR_CACHE_BYTES = 160 << 10 };
+/* Estimates are in cycles, of a processor with 128 lanes. Launches take 8,000 to 19,000. */
+enum { LAUNCH = 12500, KERNEL_START = 5000, NEAR_CACHE_BYTES = 192 << 10 };
 
 int64_t ar_depth_in_quads(const loop_builder *build, const plan_step *product)
 {
@@ -63,7 +63,7 @@ static bool complete(const loop_builder *build, const gpu_layout *layout, const 
 
 /* The slowest of arithmetic, loads and waiting hides most of the others. */
 static double product_cycles(const gpu_layout *layout, const plan_step *product,
-                             product_tiling tiling, double far_bytes)
+                             product_tiling tiling, double waiting)
 {
     double warps = ceil(tiling.across * tiling.groups * tiling.down / 32.0);
     double streamed = tiling.chunks - tiling.kept;
@@ -71,8 +71,6 @@ static double product_cycles(const gpu_layout *layout, const plan_step *product,
     double term_load = layout->has_strips ? 4 : 2;
     double loads =
         warps * (16 * streamed * tiling.tiles + term_load * tiling.chunks * tiling.batch);
-    double waiting =
-        far_bytes > 0 ? fmax(far_bytes / 40, ceil(streamed / 2) * LATENCY) : 20 * streamed;
     double slowest = fmax(arithmetic, fmax(loads, waiting));
     double turns = ceil((double)tiling.down / tiling.parts);
     double handing = 60 * turns + 4 * warps * tiling.tiles * tiling.batch * (2 - 1 / turns);
@@ -105,8 +103,9 @@ static double step_cycles(const loop_builder *build, const resident_product *pro
     double turns = (double)ar_divide_up(blocks, build->work->program->target->processors);
     double bytes = 16.0 * words_of(build) * (4 * tiling.across * tiling.tiles + layout->rows) *
                    tiling.chunks * tiling.down;
+    double waiting = fmax(bytes / 40, ceil(tiling.chunks / 2.0) * 1100);
     return turns *
-           (product_cycles(layout, product->step, tiling, bytes) + 800 + 250 * layout->vector);
+           (product_cycles(layout, product->step, tiling, waiting) + 800 + 250 * layout->vector);
 }
 
 static void try_strips(const loop_builder *build, resident_product trial, resident_product *best,
@@ -146,6 +145,22 @@ static double tile_step_product(const loop_builder *build, resident_product *pro
 
 /* ---- One launch */
 
+/* For the weights that aren't in registers. The near cache holds on to some however many there are.
+ * The rest come from the far one, which can't serve all processors at their full rate. */
+static double streaming_cycles(const loop_builder *build, const gpu_layout *layout,
+                               product_tiling tiling)
+{
+    enum { FAR_LATENCY = 450, BYTES_A_CYCLE_ALONE = 90, BYTES_A_CYCLE_IN_A_CROWD = 35 };
+    double chunks = tiling.chunks - tiling.kept;
+    double bytes = 64.0 * words_of(build) * chunks * tiling.tiles * tiling.across * tiling.down;
+    if (bytes <= NEAR_CACHE_BYTES)
+        return 20 * chunks;
+    double busy = fmin(1, (double)ar_divide_up(build->scan.batch, layout->rows) /
+                              build->work->program->target->processors);
+    double rate = fmin(BYTES_A_CYCLE_ALONE, BYTES_A_CYCLE_IN_A_CROWD / busy);
+    return fmax((bytes - NEAR_CACHE_BYTES) / rate, ceil(chunks / 2) * FAR_LATENCY);
+}
+
 /* Gives the product its best tiling with these bytes and registers, and takes from them. */
 static double tile_resident_product(const loop_builder *build, const gpu_layout *layout,
                                     resident_product *product, int64_t bytes, int *registers)
@@ -161,10 +176,12 @@ static double tile_resident_product(const loop_builder *build, const gpu_layout 
         int left = *registers - working_registers(build, tiling);
         tiling.kept =
             left + chunk >= tiling.chunks * chunk ? tiling.chunks : (int)ar_max(0, left / chunk);
-        double streamed = 4.0 * chunk * (tiling.chunks - tiling.kept) * tiling.across * tiling.down;
-        double cycles = product_cycles(layout, product->step, tiling,
-                                       streamed > NEAR_CACHE_BYTES ? streamed : 0);
-        cycles *= left < -chunk ? 4 : 1; /* it would spill */
+        double cycles =
+            product_cycles(layout, product->step, tiling, streaming_cycles(build, layout, tiling));
+        bool spills = left < -chunk;
+        /* Compilers split so many loads into groups, and wait for each in turn. */
+        bool stalls = tiles == 4 && tiling.kept < tiling.chunks;
+        cycles *= spills || stalls ? 4 : 1;
         if (cycles < best)
             product->tiling = tiling;
         best = fmin(best, cycles);

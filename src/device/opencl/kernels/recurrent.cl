@@ -102,8 +102,9 @@ DEVICE real4 add_quad(real4 sum, const real4 *weights, int tiles, real4 terms)
 #define BEFORE_PRODUCT()
 #endif
 
-/* The whole block takes part. `space` is where the terms are. */
-#define MULTIPLY(p, space, first_row, is_wanted)                                                   \
+/* The whole block takes part. `space` is where the terms are. Every other step of a resident kernel
+ * goes backwards, to start with the weights that are still in the cache. */
+#define MULTIPLY(p, space, first_row, is_wanted, backwards)                                        \
     {                                                                                              \
         BEFORE_PRODUCT();                                                                          \
         space const real4 *own_terms =                                                             \
@@ -116,8 +117,9 @@ DEVICE real4 add_quad(real4 sum, const real4 *weights, int tiles, real4 terms)
                 if (chunk < p##_CHUNKS - 1 || HAS_CHUNK(p, chunk))                                 \
                     ADD_CHUNK(p, chunk, p##_kept[chunk])                                           \
             const int chunks = p##_CHUNKS - !HAS_CHUNK(p, p##_CHUNKS - 1);                         \
-            STREAM_UNROLLED for (int chunk = p##_KEPT; chunk < chunks; chunk++)                    \
+            STREAM_UNROLLED for (int nth = p##_KEPT; nth < chunks; nth++)                          \
             {                                                                                      \
+                const int chunk = (backwards) ? p##_KEPT + chunks - 1 - nth : nth;                 \
                 real4 weights[4 * p##_TILES];                                                      \
                 COUNT_TO (k, 4 * p##_TILES)                                                        \
                     weights[k] = WEIGHTS(p, chunk, k);                                             \
