@@ -6,6 +6,8 @@
 #ifndef AR_CPU_TRIALS_H
 #define AR_CPU_TRIALS_H
 
+#include "base/sizes.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,7 +27,7 @@ typedef struct trial_turn {
 /* Rounds up, so that no size is less than half of the one before. */
 static inline int ar_halved_team(int team_size, int halvings)
 {
-    return ((team_size - 1) >> halvings) + 1;
+    return (int)ar_divide_up(team_size, INT64_C(1) << halvings);
 }
 
 /* `work_ns` is the call's estimated time on one thread, and `team_size` is at least 2. */
