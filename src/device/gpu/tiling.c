@@ -179,9 +179,9 @@ static double tile_resident_product(const loop_builder *build, const gpu_layout 
         double cycles =
             product_cycles(layout, product->step, tiling, streaming_cycles(build, layout, tiling));
         bool spills = left < -chunk;
-        /* Compilers split so many loads into groups, and wait for each in turn. */
-        bool stalls = tiles == 4 && tiling.kept < tiling.chunks;
-        cycles *= spills || stalls ? 4 : 1;
+        /* Measured on an H200 at up to 3 times as slow as fewer tiles; the cause is not known. */
+        bool streams_four_tiles = tiles == 4 && tiling.kept < tiling.chunks;
+        cycles *= spills || streams_four_tiles ? 4 : 1;
         if (cycles < best)
             product->tiling = tiling;
         best = fmin(best, cycles);
