@@ -240,31 +240,19 @@ TEST(an_output_without_a_binding_is_skipped)
     ASSERT_FLOATS(by_b, 6);
 }
 
-typedef struct word_count {
-    const char *word;
-    int count;
-} word_count;
-
-static void count_words(void *context, const char *line)
-{
-    word_count *found = context;
-    for (; (line = strstr(line, found->word)); line++)
-        found->count++;
-}
-
 TEST(the_plan_has_the_work_of_a_function_and_its_gradient_once)
 {
     anyrnn_function *bend = parse_function("function (X) -> (Y) { Y = tanh(X); }");
     anyrnn_invoker *invoker = create_invoker(differentiate(bend, "X", true));
-    word_count found = {"tanh(", 0};
-    anyrnn_report report = {sizeof report, count_words, &found, .tape_bytes = 1};
+    text_count found = {.text = "tanh("};
+    anyrnn_report report = {sizeof report, count_text, &found, .tape_bytes = 1};
     bind_input(invoker, "X", ANYRNN_FLOAT32, ANYRNN_SHAPE(0), NULL);
     ASSERT_OK(anyrnn_invoker_explain(invoker, &report, &test_error));
-    assert_true(found.count == 0 && report.tape_bytes == 0);
+    assert_true(found.matches == 0 && report.tape_bytes == 0);
     needs_cpu("a GPU's report names kernels, not their arithmetic");
     bind_input(invoker, "X", ANYRNN_FLOAT32, ANYRNN_SHAPE(3), three);
     ASSERT_OK(anyrnn_invoker_explain(invoker, &report, &test_error));
-    assert_int_equal(found.count, 1);
+    assert_int_equal(found.matches, 1);
 }
 
 TEST(a_grouped_convolution_and_its_gradients_are_products)
@@ -274,12 +262,12 @@ TEST(a_grouped_convolution_and_its_gradients_are_products)
         differentiate(parse_function("function (A, B) -> (Y) { Y[x, 8*g + o : 9, 24] ="
                                      " +(A[x + k - 1, 6*g + c] * B[k, c, 8*g + o]), o < 8; }"),
                       NULL, true));
-    word_count found = {"strided product", 0};
-    anyrnn_report report = {sizeof report, count_words, &found, .tape_bytes = 0};
+    text_count found = {.text = "strided product"};
+    anyrnn_report report = {sizeof report, count_text, &found, .tape_bytes = 0};
     bind_input(invoker, "A", ANYRNN_FLOAT32, ANYRNN_SHAPE(9, 18), NULL);
     bind_input(invoker, "B", ANYRNN_FLOAT32, ANYRNN_SHAPE(3, 6, 24), NULL);
     ASSERT_OK(anyrnn_invoker_explain(invoker, &report, &test_error));
-    assert_int_equal(found.count, 3);
+    assert_int_equal(found.matches, 3);
 }
 
 static long allocations_to_square(anyrnn_invoker *invoker, int64_t count)

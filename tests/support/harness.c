@@ -200,25 +200,22 @@ void assert_same_bits(const layer_trial *a, const layer_trial *b)
     }
 }
 
-typedef struct line_count {
-    const char *text;
-    int found;
-} line_count;
-
-static void count_line(void *context, const char *line)
+void count_text(void *context, const char *line)
 {
-    line_count *count = context;
-    count->found += strstr(line, count->text) != NULL;
+    text_count *count = context;
+    count->lines += strstr(line, count->text) != NULL;
+    for (; (line = strstr(line, count->text)); line++)
+        count->matches++;
 }
 
 int count_plan_lines(const anyrnn_layer *layer, layer_case spec, const char *text)
 {
-    line_count count = {.text = text};
+    text_count count = {.text = text};
     anyrnn_call call = {
         .size = sizeof call, .steps = (int64_t)spec.steps, .batch = (int64_t)spec.batch};
-    anyrnn_report report = {.size = sizeof report, .print = count_line, .context = &count};
+    anyrnn_report report = {.size = sizeof report, .print = count_text, .context = &count};
     ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
-    return count.found;
+    return count.lines;
 }
 
 layer_case wide_case(void)

@@ -86,6 +86,13 @@ layer_case tall_case(void);
 /* A plain LSTM that takes no time. */
 layer_case small_case(void);
 
+typedef struct text_count {
+    const char *text;
+    int lines, matches;
+} text_count;
+
+/* A report's `print`, whose context is a text_count. */
+void count_text(void *context, const char *line);
 /* The lines that hold `text`, in the plan for an inference call of the case's sizes. */
 int count_plan_lines(const anyrnn_layer *layer, layer_case spec, const char *text);
 
