@@ -161,7 +161,8 @@ def test_little_work_runs_as_streams_and_more_as_a_layer(
 ):
     node = make_node("LSTM", 4, batch, direction=direction, layout=layout)
     node.arrays["sequence_lens"] = np.resize(np.int32([3, 0, 4, 1]), batch)
-    assert_close(InferenceSession(node.model(), options()).run(None, node.feeds), expected(node))
+    session = InferenceSession(node.model(), options(), device="cpu")
+    assert_close(session.run(None, node.feeds), expected(node))
     assert [" stream " in line for line in calls()] == [is_streamed]
 
 
@@ -333,7 +334,8 @@ def test_a_brief_run_takes_only_threads_that_spin(calls, spinning, threads):
         pytest.skip("the machine has one processor")
     node, given = make_node("LSTM", 1, 1, 128, 128, direction="bidirectional"), options(2)
     given.add_session_config_entry("session.intra_op.allow_spinning", spinning)
-    assert_close(InferenceSession(node.model(), given).run(None, node.feeds), expected(node))
+    session = InferenceSession(node.model(), given, device="cpu")
+    assert_close(session.run(None, node.feeds), expected(node))
     assert f" threads={threads} " in calls()[0]
 
 
