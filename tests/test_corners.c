@@ -125,11 +125,6 @@ TEST(states_of_very_different_widths_share_a_recurrence)
     assert_results(&bench, 3, 0);
 }
 
-static void count_slices(void *count, const char *line)
-{
-    *(int *)count += strstr(line, "slice(") != NULL;
-}
-
 TEST(a_value_of_too_many_pieces_stays_whole_without_affecting_others)
 {
     enum { PARTS = 100, ROWS = 2, WIDTH = 4 };
@@ -146,13 +141,13 @@ TEST(a_value_of_too_many_pieces_stays_whole_without_affecting_others)
         y.data[i] = tanh(x.data[i / 2 / PARTS * WIDTH + 2 + i % 2]) + (double)part;
     }
 
-    int slices = 0;
-    anyrnn_report report = {.size = sizeof report, .print = count_slices, .context = &slices};
+    text_count slices = {.text = "slice("};
+    anyrnn_report report = {.size = sizeof report, .print = count_text, .context = &slices};
     anyrnn_program *program = workbench_compile(&bench, NULL, 0, 1, 1);
     ASSERT_OK(anyrnn_program_explain(program, &(anyrnn_run){.size = sizeof(anyrnn_run)}, &report,
                                      &test_error));
     anyrnn_program_destroy(program);
-    assert_int_equal(slices, 0);
+    assert_int_equal(slices.lines, 0);
     assert_results(&bench, 1, 1);
 }
 

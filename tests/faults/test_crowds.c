@@ -33,11 +33,6 @@ static void *keep_calling(void *context)
     return NULL;
 }
 
-static void note_team(void *found, const char *line)
-{
-    *(bool *)found |= strstr(line, "team=3") != NULL;
-}
-
 /* Returns whether the first caller's steps are shared by a team of threads. */
 static bool share_a_layer(const layer_case *specs, unsigned count)
 {
@@ -58,10 +53,7 @@ static bool share_a_layer(const layer_case *specs, unsigned count)
     }
     pthread_barrier_destroy(&start);
 
-    bool has_team = false;
-    anyrnn_call call = {sizeof call, (int64_t)specs->steps, (int64_t)specs->batch};
-    anyrnn_report report = {sizeof report, note_team, &has_team};
-    ASSERT_OK(anyrnn_layer_explain(layer, &call, &report, &test_error));
+    bool has_team = count_plan_lines(layer, specs[0], "team=3") > 0;
     anyrnn_layer_destroy(layer);
     return has_team;
 }
